@@ -1,0 +1,1 @@
+"""The data toolkit: records in, packed shards out. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Long work as units that finish atomically and are not done twice."""

@@ -1,0 +1,1 @@
+"""The one record format: actions, records, and reading them from JSON Lines."""

@@ -1,0 +1,1 @@
+"""Records become chat samples, and chat samples become tokens."""

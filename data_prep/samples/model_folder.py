@@ -1,0 +1,57 @@
+"""The small files of a Hugging Face model folder, read without Transformers, which would load torch."""
+
+from pathlib import Path
+from typing import Any
+
+from data_prep.errors import InputError
+from data_prep.records.jsonl import parse_json
+
+RUN_BASE = "base"  # Where a training run keeps these files.
+_SMALL_FILES = ["*.json", "*.jinja", "*.txt"]
+
+
+def fetch_model(name: str, weights: bool = False) -> Path:
+    """A local folder as it is, or a Hub repository such as Qwen/Qwen2.5-VL-7B-Instruct through the Hub's cache."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return path.resolve()
+    if name.count("/") != 1 or path.is_absolute() or path.parent.exists():
+        raise InputError(f"model folder {name} does not exist")
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(name, allow_patterns=_SMALL_FILES + ["*.safetensors"] * weights))
+    except Exception as error:
+        raise InputError(f"{name} is not a folder, and the Hugging Face Hub did not give it: {error}") from error
+
+
+def settings_folder(model: Path) -> Path:
+    """Where config.json is, given a model folder, a training run or one of a run's checkpoints."""
+    for folder in (model, model / RUN_BASE, model.parent.parent / RUN_BASE):
+        if (folder / "config.json").is_file():
+            return folder
+    raise InputError(f"{model} has no config.json: it is not a Hugging Face model folder, a run or a checkpoint")
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    try:
+        return parse_json(path.read_bytes())
+    except (OSError, InputError) as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+
+
+def image_settings(folder: Path) -> dict[str, Any]:
+    """Transformers 5 nests them in processor_config.json and prefers that copy; published models have a file."""
+    nested = folder / "processor_config.json"
+    if nested.is_file() and (settings := read_settings(nested).get("image_processor")):
+        return settings
+    return read_settings(folder / "preprocessor_config.json")
+
+
+def chat_template(folder: Path) -> str:
+    if (path := folder / "chat_template.jinja").is_file():
+        return path.read_text(encoding="utf-8")
+    for path in (folder / "chat_template.json", folder / "tokenizer_config.json"):
+        if path.is_file() and (template := read_settings(path).get("chat_template")):
+            return template
+    raise InputError(f"{folder} has no chat template; copy chat_template.json from the model it was made from")

@@ -1,0 +1,1 @@
+"""Samples become packs: shared, binned, written, indexed and read back."""

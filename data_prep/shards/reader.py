@@ -1,0 +1,59 @@
+"""Random access to a folder of shards."""
+
+import zlib
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from data_prep.errors import InputError
+from data_prep.shards.codec import from_tar_bytes
+from data_prep.shards.index import COLUMNS, column_path
+from data_prep.shards.manifest import Manifest
+from data_prep.shards.pack import Pack
+
+
+class DamagedPack(InputError):
+    """Reading it again will not help."""
+
+
+class Shards:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest = Manifest.read(folder)
+        self._starts = np.cumsum([0, *(shard.packs for shard in self.manifest.shards)])
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def __iter__(self) -> Iterator[Pack]:
+        return map(self.read, range(len(self)))
+
+    @cached_property
+    def index(self) -> dict[str, np.ndarray]:
+        try:
+            index = {name: np.load(column_path(self.folder, name), mmap_mode="r") for name in COLUMNS}
+        except (OSError, ValueError, EOFError) as error:
+            raise InputError(f"the index of {self.folder} is damaged ({error}); run `pack` again") from error
+        if any(len(column) != len(self) for column in index.values()):
+            raise InputError(f"the index of {self.folder} does not belong to its manifest; run `pack` again")
+        return index
+
+    def key(self, number: int) -> str:
+        """The pack's WebDataset key."""
+        shard = int(np.searchsorted(self._starts, number, side="right")) - 1
+        return f"{self.manifest.shards[shard].name}-{number - self._starts[shard]:05d}"
+
+    def read(self, number: int) -> Pack:
+        key = self.key(number)
+        path = self.folder / f"{key.rpartition('-')[0]}.tar"
+        try:
+            with path.open("rb") as file:
+                file.seek(int(self.index["offset"][number]))
+                content = file.read(int(self.index["size"][number]))
+        except FileNotFoundError as error:
+            raise InputError(f"shard {path} is missing; restore it, or run `pack` again") from error
+        if zlib.crc32(content) != self.index["crc32"][number]:
+            raise DamagedPack(f"pack {key} in {path} is damaged: its checksum is wrong")
+        return from_tar_bytes(content, self.manifest.resize.unit)
