@@ -1,6 +1,6 @@
 """Records that could not be used: each is written down with its place and reason."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -32,6 +32,11 @@ def write_rejects(out: Path, name: str, rejects: Iterable[Reject]) -> None:
         write_text(path, text)
     else:
         path.unlink(missing_ok=True)
+
+
+def read_rejects(out: Path) -> Iterator[Reject]:
+    for path in sorted(rejects_folder(out).glob("*.jsonl")):
+        yield from map(Reject.model_validate_json, path.read_bytes().splitlines())
 
 
 def check_share(rejected: int, accepted: int, max_share: float, out: Path) -> None:

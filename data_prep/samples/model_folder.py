@@ -7,6 +7,7 @@ from data_prep.errors import InputError
 from data_prep.records.jsonl import parse_json
 
 RUN_BASE = "base"  # Where a training run keeps these files.
+AGENT_FILE = "megatron_gui.json"  # Names the dialect of an exported model.
 _SMALL_FILES = ["*.json", "*.jinja", "*.txt"]
 
 

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -50,6 +50,14 @@ class Sample:
     @property
     def supervised_tokens(self) -> int:
         return sum(stop - start for start, stop in self.supervised)
+
+    def spread_replies(self) -> Iterator[tuple[int, int]]:
+        """`supervised`, counted with every image spread into its tokens."""
+        pictures, extra, seen = iter(self.span.pictures), 0, 0
+        for start, stop in self.supervised:
+            extra += sum(next(pictures).tokens - 1 for _ in range(self.span.ids[seen:start].count(IMAGE)))
+            seen = stop
+            yield start + extra, stop + extra
 
 
 class ChatTokenizer:

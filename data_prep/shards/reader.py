@@ -45,6 +45,13 @@ class Shards:
         shard = int(np.searchsorted(self._starts, number, side="right")) - 1
         return f"{self.manifest.shards[shard].name}-{number - self._starts[shard]:05d}"
 
+    def number(self, key: str) -> int | None:
+        name, _, place = key.rpartition("-")
+        for shard, start in zip(self.manifest.shards, self._starts, strict=False):
+            if shard.name == name and place.isdecimal() and int(place) < shard.packs:
+                return int(start) + int(place)
+        return None
+
     def read(self, number: int) -> Pack:
         key = self.key(number)
         path = self.folder / f"{key.rpartition('-')[0]}.tar"

@@ -1,0 +1,1 @@
+path: XiaomiMiMo/MiMo-VL-7B-SFT

@@ -1,0 +1,35 @@
+"""The `megatron-gui` executable."""
+
+import sys
+
+import typer
+
+from data_prep.errors import InputError
+from megatron_gui.cli import data, models
+from megatron_gui.parallel.stopping import REFUSED, RunFailed
+
+app = typer.Typer(
+    help="Train GUI agents: import and pack trajectories, train Qwen2.5-VL on Megatron-Core, export the result.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(models.demo)
+app.command()(models.init)
+app.command("import")(data.import_)
+app.command()(data.pack)
+app.command()(data.unpack)
+app.command()(data.inspect)
+app.command()(models.plan)
+app.command()(models.train)
+app.command()(models.export)
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, RunFailed) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(REFUSED)
+    except OSError as error:
+        sys.exit(f"error: {error}")

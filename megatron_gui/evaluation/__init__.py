@@ -1,0 +1,1 @@
+"""Running exported models and scoring what they answer."""

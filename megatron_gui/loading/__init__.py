@@ -1,0 +1,1 @@
+"""From the shard index to tensors on the device."""

@@ -1,0 +1,1 @@
+"""Ranks, their layout, and the models of cost and memory that choose it."""

@@ -1,0 +1,82 @@
+"""Weights & Biases: one run across restarts. Nothing that goes wrong here stops training."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from itertools import islice
+from typing import Any
+
+from data_prep.review.drawing import labelled_screens
+from data_prep.samples.dialects import get_dialect
+from megatron_gui.training.job import Job
+from megatron_gui.training.metrics import Row
+
+CONNECT_SECONDS = 30
+FINISH_SECONDS = 60
+
+
+class Tracker:
+    def __init__(self, job: Job, run_id: str, warn: Callable[[str], None]) -> None:
+        self._job, self._warn = job, warn
+        self._run: Any = None
+        mode = job.config.wandb.mode
+        if mode == "online":
+            with self._surviving("cannot be reached, so this part of the run is logged offline for `wandb sync`"):
+                self._start(run_id, "online")
+        if mode != "disabled" and self._run is None:
+            with self._surviving("could not start; metrics.jsonl has every figure"):
+                self._start(run_id, "offline")
+
+    def log(self, row: Row) -> None:
+        if self._run:
+            with self._surviving(f"did not take step {row['step']}"):
+                self._run.log({key: value for key, value in row.items() if isinstance(value, int | float)})
+
+    def log_screenshots(self, step: int) -> None:
+        """A few labels drawn where the model is taught to point: the quickest way to see a wrong coordinate."""
+        job = self._job
+        if self._run:
+            with self._surviving("did not take the screenshots"):
+                import wandb
+
+                dialect, packs = get_dialect(job.corpus.manifest.dialect), map(job.corpus.read, job.packs(step)[:4])
+                screens = (screen for pack in packs for screen in labelled_screens(pack, job.tokenizer, dialect))
+                images = [wandb.Image(image, caption=text) for image, text in islice(screens, job.config.wandb.screenshots)]
+                if images:
+                    self._run.log({"step": step, "labels": images})
+
+    def close(self, failed: bool) -> None:
+        if self._run:
+            with self._surviving("did not finish cleanly"):
+                self._run.finish(exit_code=int(failed))
+
+    def _start(self, run_id: str, mode: Any) -> None:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        import wandb
+
+        config = self._job.config
+        self._run = wandb.init(
+            id=run_id,
+            resume="allow",
+            mode=mode,
+            dir=self._job.run_dir,
+            project=config.wandb.project,
+            entity=config.wandb.entity,
+            group=config.wandb.group,
+            name=config.wandb.name or self._job.run_dir.name,
+            config=asdict(config),
+            allow_val_change=True,
+            settings=wandb.Settings(
+                init_timeout=CONNECT_SECONDS, finish_timeout=FINISH_SECONDS, console="off", silent=True
+            ),
+        )
+        # W&B drops rows whose own step goes back, as after a crash. Ours is an ordinary value, used as the axis.
+        self._run.define_metric("*", step_metric="step")
+
+    @contextmanager
+    def _surviving(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._warn(f"W&B {what} ({error})")

@@ -1,0 +1,55 @@
+"""Several steps of training do not depend on the layout, on accumulation, or on overlapping communication."""
+
+import pytest
+
+from data_prep.shards.reader import Shards
+from tests.models import train
+
+pytestmark = pytest.mark.parity
+SETTINGS = ["train.steps=5", "optim.lr=1e-3"]
+
+
+def assert_same_run(rows, expected):
+    assert [row["step"] for row in rows] == [row["step"] for row in expected]
+    for key in ("batch", "samples", "tokens", "computed_tokens"):
+        assert [row[key] for row in rows] == [row[key] for row in expected]
+    keys = ("loss", "loss_ground", "loss_action", "loss_traj", "loss_chat", "grad_norm")
+    found, wanted = ([row[key] for row in side for key in keys] for side in (rows, expected))
+    print(f"largest difference {max(abs(a / b - 1) for a, b in zip(found, wanted, strict=True) if b):.1e}")
+    assert found == pytest.approx(wanted, 1e-4)
+
+
+@pytest.fixture(scope="module")
+def one_rank(model, shards, tmp_path_factory):
+    return {n: train(model, shards, tmp_path_factory.mktemp("one"), *SETTINGS, f"train.global_batch={n}") for n in (1, 5)}
+
+
+def test_the_data_has_the_hard_cases(shards, one_rank):
+    images = [len(pack.pictures) for pack in Shards(shards)]
+    assert 0 in images and 1 in images and max(images) > 2
+    assert any(row["loss_chat"] and row["loss_ground"] is None for row in one_rank[1])
+    assert one_rank[5][-1]["loss"] < one_rank[5][0]["loss"]
+
+
+@pytest.mark.parametrize("packs", [1, 5])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "tp=2",
+        "pp=2",
+        "dp=2",
+        "dp=2 overlap=false",
+        pytest.param("tp=2 pp=2 dp=2", marks=pytest.mark.long),
+        pytest.param("tp=2 pp=2 dp=2 overlap=false", marks=pytest.mark.long),
+    ],
+)
+def test_five_steps(model, shards, one_rank, tmp_path, layout, packs):
+    """With one pack a step, a rank of DP2 has nothing at all; with five, the ranks accumulate unequally."""
+    parallel = [f"parallel.{setting}" for setting in layout.split()]
+    assert_same_run(train(model, shards, tmp_path, *SETTINGS, f"train.global_batch={packs}", *parallel), one_rank[packs])
+
+
+def test_tied_copies_stay_equal(tied_model, shards, tmp_path):
+    settings = [*SETTINGS, "train.global_batch=3"]
+    expected = train(tied_model, shards, tmp_path / "one", *settings)
+    assert_same_run(train(tied_model, shards, tmp_path / "four", *settings, "parallel.pp=2", "parallel.dp=2"), expected)

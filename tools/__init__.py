@@ -1,0 +1,1 @@
+"""Checks, benchmarks and recorders. Not part of the installed package."""
