@@ -25,7 +25,9 @@ def make_model(folder, **decoder):
 
 def chat(id, *texts, images=()):
     roles = ["user", "assistant"] * len(texts)
-    return Chat(id=id, images=list(images), messages=[Message(role=r, content=t) for r, t in zip(roles, texts, strict=False)])
+    return Chat(
+        id=id, images=list(images), messages=[Message(role=r, content=t) for r, t in zip(roles, texts, strict=False)]
+    )
 
 
 def make_mixed_shards(folder, model, seed=1):
@@ -39,7 +41,14 @@ def make_mixed_shards(folder, model, seed=1):
 
 
 def overrides(model, shards, run, *more):
-    return [f"model.path={model}", f"data.path={shards}", f"run.dir={run}", "wandb.mode=disabled", "data.decoder=torchvision", *more]
+    return [
+        f"model.path={model}",
+        f"data.path={shards}",
+        f"run.dir={run}",
+        "wandb.mode=disabled",
+        "data.decoder=torchvision",
+        *more,
+    ]
 
 
 def train(model, shards, run, *more):
@@ -63,5 +72,7 @@ def state(run, kind="weight"):
 
 def one_step_gradients(model, shards, run, *more):
     """With no momentum and no clipping, Adam's first moment after one step over all the data is its gradient."""
-    (row,) = train(model, shards, run, "train.epochs=1", "train.global_batch=1000", "optim.beta1=0", "optim.clip=0", *more)
+    (row,) = train(
+        model, shards, run, "train.epochs=1", "train.global_batch=1000", "optim.beta1=0", "optim.clip=0", *more
+    )
     return row, state(run, "exp_avg")

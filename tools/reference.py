@@ -28,7 +28,10 @@ class Encoder:
     def __call__(self, sample: Chat) -> dict[str, Tensor]:
         """The model's inputs, with `labels` on each assistant turn from after its header to its end-of-turn token."""
         messages = [
-            {"role": m.role, "content": [p.model_dump() if isinstance(p, TextPart) else {"type": "image"} for p in m.parts()]}
+            {
+                "role": m.role,
+                "content": [p.model_dump() if isinstance(p, TextPart) else {"type": "image"} for p in m.parts()],
+            }
             for m in sample.messages
         ]
         text = self.processor.apply_chat_template(messages, tokenize=False).removesuffix("\n")
@@ -57,13 +60,17 @@ def loss_and_gradients(
     for objective, inputs in encoded:
         counts[objective] += int((inputs["labels"] != IGNORED).sum())
     losses = dict.fromkeys(["loss", *(f"loss_{objective}" for objective in counts)], 0.0)
-    trained = {published_name(name): parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
+    trained = {
+        published_name(name): parameter for name, parameter in model.named_parameters() if parameter.requires_grad
+    }
     gradients = {name: torch.zeros_like(parameter, dtype=torch.float32) for name, parameter in trained.items()}
     for objective, inputs in encoded:
         mean = model(**{name: value.to(model.device) for name, value in inputs.items()}, use_cache=False).loss
         total = mean * int((inputs["labels"] != IGNORED).sum())
         loss = total * weights.get(objective, 1) / (counts[objective] if by_objective else counts.total())
-        for name, gradient in zip(trained, torch.autograd.grad(loss, list(trained.values()), allow_unused=True), strict=True):
+        for name, gradient in zip(
+            trained, torch.autograd.grad(loss, list(trained.values()), allow_unused=True), strict=True
+        ):
             gradients[name] += 0 if gradient is None else gradient
         losses["loss"] += loss.item()
         losses[f"loss_{objective}"] += total.item() / counts[objective]

@@ -4,6 +4,7 @@ import random
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PIL import Image, ImageDraw
 
@@ -12,6 +13,9 @@ from data_prep.records.actions import Action
 from data_prep.records.geometry import Point, Size
 from data_prep.records.jsonl import to_line
 from data_prep.records.schema import Element, Record, Screen, Step, Trajectory
+
+if TYPE_CHECKING:
+    from megatron_gui.model.presets import Preset
 
 # One token each in the presets' tokenizer, so that text is as long in tokens as it is with Qwen's.
 _TEXT = (Path(megatron_gui.__file__).parent / "model" / "preset_words.txt").read_text(encoding="utf-8")
@@ -31,7 +35,12 @@ class Workload:
             clicks = self.random.random() < grounded
             action = Action(type="click", point=self._point()) if clicks else Action(type="type", text=self.words(3))
             made.append(
-                Step(image=self.screenshot(size), action=action, description=self.words(8), thought=self.words(thought_words))
+                Step(
+                    image=self.screenshot(size),
+                    action=action,
+                    description=self.words(8),
+                    thought=self.words(thought_words),
+                )
             )
         return Trajectory(id=f"t{self._count}", task=self.words(14), steps=made)
 
@@ -62,3 +71,13 @@ class Workload:
 
     def _point(self) -> Point:
         return Point(self.random.random(), self.random.random())
+
+
+def slice_of_7b() -> "Preset":
+    """Qwen2.5-VL-7B's real widths and vocabulary, with 4 decoder layers and 4 tower blocks: it fits one GPU."""
+    from megatron_gui.model.presets import QWEN_PIXELS, Preset, decoder_config, tower_config
+
+    decoder = decoder_config(4, 3584, 18_944, (28, 4), 152_064, [16, 24, 24])
+    return Preset(
+        decoder, tower_config(4, 1280, 3420, 16, full=[3]), QWEN_PIXELS | {"max_pixels": 4096 * 28 * 28}, "BF16"
+    )

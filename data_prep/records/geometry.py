@@ -7,7 +7,9 @@ from pydantic import AfterValidator, Field
 
 def _on_screen(value: float) -> float:
     if not 0 <= value <= 1:
-        raise ValueError(f"{value:g} is off the screen: coordinates run from 0 to 1, so divide pixels by the image size")
+        raise ValueError(
+            f"{value:g} is off the screen: coordinates run from 0 to 1, so divide pixels by the image size"
+        )
     return value
 
 

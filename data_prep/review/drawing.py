@@ -30,7 +30,11 @@ def labelled_screens(pack: Pack, tokenizer: ChatTokenizer, dialect: Dialect) -> 
         reply, point = tokenizer.decode_text(sample.span.ids[start : stop - 1]), None
         with suppress(ValueError):  # A chat record may name an objective without speaking the dialect.
             is_ground = sample.objective == "ground"
-            point = dialect.parse_point(reply, picture.size) if is_ground else dialect.parse_action(reply, picture.size).point
+            point = (
+                dialect.parse_point(reply, picture.size)
+                if is_ground
+                else dialect.parse_action(reply, picture.size).point
+            )
         if point:
             seen.add(picture)
             image = Image.open(io.BytesIO(pack.content[picture.name])).convert("RGB").resize(picture.size)

@@ -37,7 +37,9 @@ def pack(
     sources: Annotated[list[Path], Argument(help="Files of records, or folders of them.")],
     out: Out,
     model: Annotated[str, Option(help="The model's folder or Hub name, for its tokenizer and pixel limits.")],
-    seq_len: Annotated[int, Option(min=16, max=2**20, help="The most tokens that the decoder runs for a pack.")] = 32_768,
+    seq_len: Annotated[
+        int, Option(min=16, max=2**20, help="The most tokens that the decoder runs for a pack.")
+    ] = 32_768,
     max_image_tokens: Annotated[
         int | None, Option(min=1, help="Shrink larger images.", show_default="the model's limit, at most 4096")
     ] = None,

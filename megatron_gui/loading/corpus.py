@@ -61,7 +61,9 @@ class Corpus:
         try:
             return self.sources[ref.source].read(ref.number).keeping(self.objectives)
         except DamagedPack as error:
-            raise DamagedPack(f"{error}. Restore the shard, or add {self.name(ref)} to data.skip_packs=[...]") from error
+            raise DamagedPack(
+                f"{error}. Restore the shard, or add {self.name(ref)} to data.skip_packs=[...]"
+            ) from error
 
     def supervised_tokens(self, refs: Sequence[PackRef]) -> np.ndarray:
         """By objective, exactly."""

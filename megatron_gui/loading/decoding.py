@@ -61,7 +61,9 @@ class DaliDecoder:
             # Across, then down, clipping to 8 bits between as Pillow does. One pass rings differently around text.
             cubic = {"interp_type": dali.types.INTERP_CUBIC, "mode": "stretch"}
             pixels = dali.fn.resize(pixels, resize_x=dali.fn.external_source(name="widths"), **cubic)
-            self._pipeline.set_outputs(dali.fn.resize(pixels, resize_y=dali.fn.external_source(name="heights"), **cubic))
+            self._pipeline.set_outputs(
+                dali.fn.resize(pixels, resize_y=dali.fn.external_source(name="heights"), **cubic)
+            )
         self._pipeline.build()
 
     def __call__(self, images: Sequence[bytes], sizes: Sequence[Size]) -> list[Tensor]:

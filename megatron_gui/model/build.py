@@ -50,7 +50,13 @@ def megatron_config(shape: ModelShape, layout: Layout, kernels: Kernels) -> Tran
 
 
 def build_model(
-    shape: ModelShape, layout: Layout, stage: int, device: torch.device, kernels: Kernels, tuning: Tuning, weights: Store
+    shape: ModelShape,
+    layout: Layout,
+    stage: int,
+    device: torch.device,
+    kernels: Kernels,
+    tuning: Tuning,
+    weights: Store,
 ) -> tuple[Vlm, Placements]:
     with device:
         model = Vlm(shape, layout, stage, megatron_config(shape, layout, kernels))

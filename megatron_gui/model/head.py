@@ -11,8 +11,6 @@ from megatron_gui.model.fused import fused
 from megatron_gui.parallel.memory import HEAD_CHUNK
 
 
-
-
 @fused
 def _statistics(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     """This rank's log denominator, and the target's logit or zero where another rank holds it."""

@@ -83,7 +83,9 @@ def write_weights(folder: Path, inventory: Inventory, read: Callable[[str, tuple
         size = sum(info.bytes for info in inventory.values())
         write_json(folder / INDEX, {"metadata": {"total_size": size}, "weight_map": weight_map})
     for name, keys in zip(names, files, strict=True):
-        tensors = {key: read(published_name(key), inventory[key].shape).to(DTYPES[inventory[key].dtype]) for key in keys}
+        tensors = {
+            key: read(published_name(key), inventory[key].shape).to(DTYPES[inventory[key].dtype]) for key in keys
+        }
         save_file(tensors, folder / name, metadata={"format": "pt"})
 
 

@@ -31,4 +31,6 @@ class Kernels:
         attention = {"cpu": "torch's CPU", "cuda": "cuDNN and FlashAttention", "plain": "plain"}[self.attention]
         linears = "Transformer Engine" if self.transformer_engine else "Megatron"
         precision = "fp8" if self.fp8 else str(self.dtype).removeprefix("torch.")
-        return f"{precision}, {linears} linears, {attention} attention, {'compiled' if self.compiled else 'eager'} norms"
+        return (
+            f"{precision}, {linears} linears, {attention} attention, {'compiled' if self.compiled else 'eager'} norms"
+        )

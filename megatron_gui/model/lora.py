@@ -49,7 +49,9 @@ def attach_adapters(model: Vlm, sites: list[Site], tuning: Tuning) -> Iterator[S
     for site in (site for site in sites if adapted.intersection(site.names)):
         site.module.adapters = adapters = nn.ModuleList()
         site.module.register_forward_hook(_adapt)
-        for name, piece in zip(site.names, pieces(site, "weight", shapes, model.tp.rank(), model.tp.size()), strict=True):
+        for name, piece in zip(
+            site.names, pieces(site, "weight", shapes, model.tp.rank(), model.tp.size()), strict=True
+        ):
             if name in adapted:
                 adapters.append(adapter := Adapter(piece, site.split, tuning))
                 yield Site(adapter.a, (f"{name}.lora_A",), "columns" if site.split == "columns" else None)

@@ -40,7 +40,9 @@ class Placement(NamedTuple):
         for held, values in _rectangles(flat, start, parameter.numel() // len(parameter)):
             for name, source, first_row in self.pieces:
                 if common := held.overlap(Rectangle(first_row, 0, source.rows, source.columns)):
-                    place = common._replace(row=common.row - first_row + source.row, column=common.column + source.column)
+                    place = common._replace(
+                        row=common.row - first_row + source.row, column=common.column + source.column
+                    )
                     yield Patch(name, place, values[common.within(held)])
 
 

@@ -50,7 +50,13 @@ def decoder_config(
 
 
 def tower_config(depth: int, width: int, ffn: int, heads: int, full: list[int]) -> dict[str, Any]:
-    return {"depth": depth, "hidden_size": width, "intermediate_size": ffn, "num_heads": heads, "fullatt_block_indexes": full}
+    return {
+        "depth": depth,
+        "hidden_size": width,
+        "intermediate_size": ffn,
+        "num_heads": heads,
+        "fullatt_block_indexes": full,
+    }
 
 
 QWEN_PIXELS = {"image_mean": CLIP_MEAN, "image_std": CLIP_STD, "min_pixels": 3136, "max_pixels": 12_845_056}
@@ -79,7 +85,7 @@ def random_tensor(name: str, size: tuple[int, ...], seed: int, device: torch.dev
     return noise.mul_(0.2 if name.startswith(EMBEDDING) else 0.5 / math.sqrt(math.prod(size[1:])))
 
 
-def init_model(out: Path, preset: Preset | str, seed: int = 0) -> None:
+def init_model(out: Path, preset: Preset | str, seed: int = 0, device: str = "cpu") -> None:
     if isinstance(preset, str):
         if preset not in PRESETS:
             raise InputError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
@@ -102,7 +108,12 @@ def init_model(out: Path, preset: Preset | str, seed: int = 0) -> None:
         "vision_config": {**preset.tower, "out_hidden_size": preset.decoder["hidden_size"]},
     }
     processor = {"processor_class": "Qwen2_5_VLProcessor"}
-    patches = {"image_processor_type": "Qwen2VLImageProcessor", "patch_size": 14, "temporal_patch_size": 2, "merge_size": 2}
+    patches = {
+        "image_processor_type": "Qwen2VLImageProcessor",
+        "patch_size": 14,
+        "temporal_patch_size": 2,
+        "merge_size": 2,
+    }
     tokens = {"tokenizer_class": "Qwen2Tokenizer", "eos_token": "<|im_end|>", "pad_token": "<|endoftext|>"}
     with new_folder(out) as folder:
         write_json(folder / "config.json", config)
@@ -112,7 +123,7 @@ def init_model(out: Path, preset: Preset | str, seed: int = 0) -> None:
         tokenizer.save(str(folder / "tokenizer.json"))
         shutil.copyfile(HERE / "chat_template.jinja", folder / "chat_template.jinja")
         inventory = {name: TensorInfo(preset.dtype, size) for name, size in ModelShape.read(folder).tensors().items()}
-        write_weights(folder, inventory, partial(random_tensor, seed=seed))
+        write_weights(folder, inventory, partial(random_tensor, seed=seed, device=device))
 
 
 _OTHER_TOKENS = ("<|endoftext|>", "<|video_pad|>")

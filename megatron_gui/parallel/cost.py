@@ -43,7 +43,9 @@ class CostModel:
         tower_linear = 2 * patches * tower.depth * tower.width * (4 * tower.width + 3 * tower.ffn)
         tower_linear += 2 * counts.image_tokens * merged * (merged + decoder.width)
         embedding = 2 * patches * 3 * tower.patch**2 * tower.width
-        layer_linear = 2 * counts.computed_tokens * decoder.width * (2 * (decoder.width + decoder.kv_width) + 3 * decoder.ffn)
+        layer_linear = (
+            2 * counts.computed_tokens * decoder.width * (2 * (decoder.width + decoder.kv_width) + 3 * decoder.ffn)
+        )
 
         # A linear takes one pass forward, one for its input's gradient and one for its weight's, where each is needed.
         tower_back = backward and tuning.tower
@@ -52,7 +54,8 @@ class CostModel:
             tower=tower_linear * (1 + tower_back + tower_weights)
             + embedding * (1 + tower_weights)
             + 4 * pairs * tower.width * (1 + 2 * tower_back),
-            layer=layer_linear * (1 + backward + weights) + 4 * counts.attention_pairs * decoder.width * (1 + 2 * backward),
+            layer=layer_linear * (1 + backward + weights)
+            + 4 * counts.attention_pairs * decoder.width * (1 + 2 * backward),
             head=2 * counts.supervised_tokens * decoder.width * decoder.vocab * (1 + backward + weights),
         )
 

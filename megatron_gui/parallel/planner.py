@@ -81,8 +81,12 @@ class Planner:
         for blocks, again in [*((n, 0) for n in range(depth + 1)), *((depth, n) for n in range(1, layers + 1))]:
             layout = replace(
                 layout,
-                recomputed_blocks=blocks if request.recomputed_blocks is None else min(request.recomputed_blocks, depth),
-                recomputed_layers=again if request.recomputed_layers is None else min(request.recomputed_layers, layers),
+                recomputed_blocks=blocks
+                if request.recomputed_blocks is None
+                else min(request.recomputed_blocks, depth),
+                recomputed_layers=again
+                if request.recomputed_layers is None
+                else min(request.recomputed_layers, layers),
             )
             if self.fits(layout):
                 break

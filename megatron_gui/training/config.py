@@ -174,7 +174,9 @@ def load_config(overrides: Sequence[str]) -> Config:
     except MissingMandatoryValue as error:
         raise InputError(f"{error.full_key} is required: add {error.full_key}=... to the command") from error
     except MissingConfigException as error:
-        raise InputError(f"there is no {error.missing_cfg_file}; choose from {', '.join(error.options or [])}") from error
+        raise InputError(
+            f"there is no {error.missing_cfg_file}; choose from {', '.join(error.options or [])}"
+        ) from error
     except (HydraException, OmegaConfBaseException) as error:
         lines = (str(cause).partition("\n")[0] for cause in (error, error.__cause__) if cause)
         raise InputError(f"{': '.join(lines)}. docs/training.md lists the settings") from error

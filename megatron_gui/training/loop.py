@@ -4,7 +4,7 @@ import math
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -43,7 +43,10 @@ def train(config: Config) -> bool:
 
 def _train_rank(config: Config, machine: Machine, seat: Seat) -> bool:
     job = Job(config, machine)
-    with process_groups(job.layout, seat, machine.device_type, config.parallel.timeout_minutes) as rank, ExitStack() as stack:
+    with (
+        process_groups(job.layout, seat, machine.device_type, config.parallel.timeout_minutes) as rank,
+        ExitStack() as stack,
+    ):
         on_first_rank(lambda: stack.enter_context(run_folder.locked(job.run_dir)))
         checkpoint = on_first_rank(lambda: run_folder.prepare(job))
         progress = read_state(checkpoint).progress if checkpoint else Progress(steps=job.steps)
@@ -55,7 +58,9 @@ def _train_rank(config: Config, machine: Machine, seat: Seat) -> bool:
         trainer = load_trainer(job, rank, checkpoint)
         decoder = trainer.collate.decoder
         report.note(f"{job.layout} on {machine.name}; {job.kernels}; images decoded by {decoder and decoder.name}")
-        report.note(f"{job.steps} steps of {job.batch_packs} packs" + (f", resuming {checkpoint}" if checkpoint else ""))
+        report.note(
+            f"{job.steps} steps of {job.batch_packs} packs" + (f", resuming {checkpoint}" if checkpoint else "")
+        )
         if verdict := self_check(job, rank, decoder):
             report.note(verdict)
         return Loop(trainer, progress, report).run()
@@ -82,17 +87,11 @@ class Loop:
 
     def run(self) -> bool:
         job, progress, settings = self.job, self.progress, self.config.checkpoint
-        steps, trial = range(progress.step + 1, job.steps + 1), self._trial()
-        batches = chain([trial], chain.from_iterable(map(self._batches, steps)))
-        with (
-            closing(Loader(self.trainer.collate, self.rank.device, batches)) as loader,
-            closing(Saver(job.run_dir, settings)) as saver,
-        ):
-            self.trainer.run(trial, loader)
-            loader.tally()
+        steps = range(progress.step + 1, job.steps + 1)
+        with self.loading(steps) as loader, closing(Saver(job.run_dir, settings)) as saver:
             saved = time.monotonic()
             for step in steps:
-                tally = self._step(step, loader, save=time.monotonic() - saved > 60 * settings.minutes)
+                tally = self.step(step, loader, save=time.monotonic() - saved > 60 * settings.minutes)
                 saver.check()
                 if tally.stop or tally.save or step % settings.every == 0 or step == job.steps:
                     self.report.sync()
@@ -105,7 +104,17 @@ class Loop:
         self.report.note(f"saved step {progress.step} of {job.steps} in {job.run_dir}")
         return progress.step == job.steps
 
-    def _step(self, step: int, loader: Loader, save: bool) -> Tally:
+    @contextmanager
+    def loading(self, steps: range) -> Iterator[Loader]:
+        """A loader for these steps, after a trial pass that changes nothing."""
+        trial = self._trial()
+        batches = chain([trial], chain.from_iterable(map(self._batches, steps)))
+        with closing(Loader(self.trainer.collate, self.rank.device, batches)) as loader:
+            self.trainer.run(trial, loader)
+            loader.tally()
+            yield loader
+
+    def step(self, step: int, loader: Loader, save: bool = False) -> Tally:
         start, progress = time.perf_counter(), self.progress
         (batch, *validation), rates = self._batches(step), learning_rates(self.config.optim, step, self.job.steps)
         losses = self.trainer.run(batch, loader)

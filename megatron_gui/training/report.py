@@ -43,7 +43,9 @@ class FullReport(Report):
         self._metrics.write(row)
         self.tracker.log(row)
         left = timedelta(seconds=round(row["step_seconds"] * (self._steps - row["step"])))
-        status = "skipped" if row["loss"] is None else f"loss {row['loss']:.4f}, {row['tokens_per_second']:,.0f} tokens/s"
+        status = (
+            "skipped" if row["loss"] is None else f"loss {row['loss']:.4f}, {row['tokens_per_second']:,.0f} tokens/s"
+        )
         status += f", MFU {row['mfu']:.1%}" if row["mfu"] else ""
         self._bar.update(self._task, completed=row["step"], status=status)
         due = time.monotonic() - self._last_line >= LINE_SECONDS or row["step"] == self._steps

@@ -41,14 +41,17 @@ def self_check(job: Job, rank: Rank, decoder: ImageDecoder | None) -> str | None
     kernels, errors = job.kernels, {"pixels": _pixel_error(decoder) if decoder else 0.0}
     if checked := kernels.attention == "cuda" or kernels.compiled:
         errors |= kernel_errors(job.shape, job.layout.tp, rank, kernels)
-    worst = torch.tensor(list(errors.values()), device=rank.device).nan_to_num(torch.inf)
+    worst = torch.tensor(list(errors.values()), dtype=torch.float64, device=rank.device).nan_to_num(torch.inf)
     dist.all_reduce(worst, dist.ReduceOp.MAX)
     errors = dict(zip(errors, worst.tolist(), strict=True))
     if (pixels := errors.pop("pixels")) > PIXEL_TOLERANCE:
         raise RunFailed(f"self-check: decoded pixels are off by {pixels:.1f} of 255; try data.decoder=torchvision")
     if not checked:
         return None
-    name, tolerance = max(errors, key=errors.__getitem__), 0.25 if kernels.fp8 else 0.05 if kernels.dtype.itemsize == 2 else 1e-3
+    name, tolerance = (
+        max(errors, key=errors.__getitem__),
+        0.25 if kernels.fp8 else 0.05 if kernels.dtype.itemsize == 2 else 1e-3,
+    )
     if errors[name] > tolerance:
         raise RunFailed(
             f"self-check: with {kernels}, {name} is off by {errors[name]:.1%} from plain torch. Refusing to train; "
@@ -74,7 +77,9 @@ def _loss_and_gradients(
 ) -> dict[str, Tensor]:
     model, placements = build_model(shape, Layout(tp, 1, (1,)), 0, rank.device, kernels, Tuning(), store)
     for parameter in placements:  # As Megatron's DDP sets them up: fused accumulation writes there, and says so.
-        vars(parameter).update(main_grad=torch.zeros_like(parameter, dtype=torch.float32), grad_added_to_main_grad=False)
+        vars(parameter).update(
+            main_grad=torch.zeros_like(parameter, dtype=torch.float32), grad_added_to_main_grad=False
+        )
     collate = Collator(shape, kernels.attention, TorchvisionDecoder(1), rank.tp, tp, kernels.token_multiple(tp))
     with compiling(kernels.compiled):
         losses = model(to_device(collate(pack), rank.device))

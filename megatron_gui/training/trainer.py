@@ -52,7 +52,9 @@ class Trainer:
 
         threads = config.data.threads or min(8, max(1, available_cores() // job.machine.ranks_per_node))
         decoder = make_decoder(config.data.decoder, threads, rank.device) if rank.pp == 0 else None
-        self.collate = Collator(job.shape, kernels.attention, decoder, rank.tp, layout.tp, kernels.token_multiple(layout.tp))
+        self.collate = Collator(
+            job.shape, kernels.attention, decoder, rank.tp, layout.tp, kernels.token_multiple(layout.tp)
+        )
 
     def run(self, batch: Batch, loader: Iterator[MicroBatch], backward: bool = True) -> Tensor:
         """Pass this rank's micro-batches through the pipeline, and leave the global batch's gradient in the model.

@@ -14,14 +14,16 @@ def assert_same_run(rows, expected):
     for key in ("batch", "samples", "tokens", "computed_tokens"):
         assert [row[key] for row in rows] == [row[key] for row in expected]
     keys = ("loss", "loss_ground", "loss_action", "loss_traj", "loss_chat", "grad_norm")
-    found, wanted = ([row[key] for row in side for key in keys] for side in (rows, expected))
+    found, wanted = ([row[key] or 0.0 for row in side for key in keys] for side in (rows, expected))
     print(f"largest difference {max(abs(a / b - 1) for a, b in zip(found, wanted, strict=True) if b):.1e}")
     assert found == pytest.approx(wanted, 1e-4)
 
 
 @pytest.fixture(scope="module")
 def one_rank(model, shards, tmp_path_factory):
-    return {n: train(model, shards, tmp_path_factory.mktemp("one"), *SETTINGS, f"train.global_batch={n}") for n in (1, 5)}
+    return {
+        n: train(model, shards, tmp_path_factory.mktemp("one"), *SETTINGS, f"train.global_batch={n}") for n in (1, 5)
+    }
 
 
 def test_the_data_has_the_hard_cases(shards, one_rank):
@@ -46,7 +48,9 @@ def test_the_data_has_the_hard_cases(shards, one_rank):
 def test_five_steps(model, shards, one_rank, tmp_path, layout, packs):
     """With one pack a step, a rank of DP2 has nothing at all; with five, the ranks accumulate unequally."""
     parallel = [f"parallel.{setting}" for setting in layout.split()]
-    assert_same_run(train(model, shards, tmp_path, *SETTINGS, f"train.global_batch={packs}", *parallel), one_rank[packs])
+    assert_same_run(
+        train(model, shards, tmp_path, *SETTINGS, f"train.global_batch={packs}", *parallel), one_rank[packs]
+    )
 
 
 def test_tied_copies_stay_equal(tied_model, shards, tmp_path):

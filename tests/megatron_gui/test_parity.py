@@ -15,7 +15,9 @@ pytestmark = pytest.mark.parity
 def transformers_answer(model, shards, folder, weights=None, by_objective=True, dtype=torch.float32):
     unpack(shards, folder, overwrite=True)
     encode, samples = reference.Encoder(model, folder), reference.read_samples(folder)
-    return reference.loss_and_gradients(reference.load_model(model, dtype), encode, samples, weights or {}, by_objective)
+    return reference.loss_and_gradients(
+        reference.load_model(model, dtype), encode, samples, weights or {}, by_objective
+    )
 
 
 def assert_same(ours, theirs, tolerance=1e-4):
@@ -24,7 +26,9 @@ def assert_same(ours, theirs, tolerance=1e-4):
     errors = {name: reference.relative_error(gradients[name], expected[name]) for name in expected}
     print(f"largest gradient error {max(errors.values()):.1e}, loss error {abs(row['loss'] / losses['loss'] - 1):.1e}")
     assert {name: error for name, error in errors.items() if not error <= tolerance} == {}
-    assert {key: value for key, value in row.items() if key.startswith("loss") and value} == pytest.approx(losses, tolerance)
+    assert {key: value for key, value in row.items() if key.startswith("loss") and value} == pytest.approx(
+        losses, tolerance
+    )
     norm = torch.cat([gradient.flatten() for gradient in expected.values()]).norm().item()
     assert row["grad_norm"] == pytest.approx(norm, tolerance)
 
@@ -84,7 +88,10 @@ def test_weighted_objectives(model, shards, tmp_path, normalize):
 def test_bf16_is_as_close_to_fp32_as_transformers_bf16(model, shards, expected, tmp_path):
     _, ours = one_step_gradients(model, shards, tmp_path / "run", "train.precision=bf16", "parallel.tp=2")
     _, theirs = transformers_answer(model, shards, tmp_path / "unpacked", dtype=torch.bfloat16)
-    worst = [max(reference.relative_error(side[name], exact) for name, exact in expected[1].items()) for side in (ours, theirs)]
+    worst = [
+        max(reference.relative_error(side[name], exact) for name, exact in expected[1].items())
+        for side in (ours, theirs)
+    ]
     assert 1e-4 < worst[0] < 2 * worst[1]
 
 
