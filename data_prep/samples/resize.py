@@ -21,14 +21,17 @@ class ResizeRule(BaseModel):
     max_pixels: int
 
     @classmethod
-    def of_model(cls, folder: Path, max_tokens: int | None = None) -> "ResizeRule":
+    def of_processor(cls, folder: Path) -> "ResizeRule":
         settings = image_settings(folder)
         unit = settings.get("patch_size", 14) * settings.get("merge_size", 2)
         size = settings.get("size") or {}
         least = settings.get("min_pixels") or size.get("shortest_edge", 4 * unit**2)
         most = settings.get("max_pixels") or size.get("longest_edge", 1280 * unit**2)
-        most = max_tokens * unit**2 if max_tokens else min(most, DEFAULT_MAX_TOKENS * unit**2)
-        return cls(unit=unit, min_pixels=min(least, most), max_pixels=most)
+        return cls(unit=unit, min_pixels=least, max_pixels=most)
+
+    def for_packing(self, max_tokens: int | None) -> "ResizeRule":
+        most = max_tokens * self.unit**2 if max_tokens else min(self.max_pixels, DEFAULT_MAX_TOKENS * self.unit**2)
+        return ResizeRule(unit=self.unit, min_pixels=min(self.min_pixels, most), max_pixels=most)
 
     def resized(self, size: Size) -> Size:
         if max(size) / min(size) > MAX_ASPECT:

@@ -73,7 +73,8 @@ class ChatTokenizer:
         special = {t.content: id for id, t in self._tokenizer.get_added_tokens_decoder().items() if t.special}
         if missing := [name for name in CONTROL_TOKENS if name not in special]:
             raise InputError(f"{folder} is not a Qwen2.5-VL model: its tokenizer has no special token {missing[0]}")
-        self.turn_start, self.turn_end, self.image_start, self.image_end, self.image = map(special.get, CONTROL_TOKENS)
+        control = [special[name] for name in CONTROL_TOKENS]
+        self.turn_start, self.turn_end, self.image_start, self.image_end, self.image = control
         self._text = lru_cache(maxsize=1024)(self._encode_text)
 
     @cached_property

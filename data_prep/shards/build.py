@@ -44,7 +44,7 @@ def build_shards(
         tokenizer=tokenizer.fingerprint,
         default_system=tokenizer.default_system,
         dialect=dialect,
-        resize=ResizeRule.of_model(folder, max_image_tokens),
+        resize=ResizeRule.of_processor(folder).for_packing(max_image_tokens),
         seq_len=seq_len,
     )
     units = plan_units(files)
