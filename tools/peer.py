@@ -8,6 +8,7 @@ The CPU has no such kernel, so there each sample is a micro-batch.
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -31,11 +32,13 @@ class MicroBatches(Dataset[dict[str, Any]]):
         self.encode, self.dtype = Encoder(model, unpacked), dtype
         with torch.device("meta"):
             self.positions = Qwen2_5_VLModel(AutoConfig.from_pretrained(model)).get_rope_index
+        self.encode(samples[0])  # The first call sets the tokenizer up, which is not safe in threads.
         self.supervised = Counter[str]()
         self.bins: list[list[Chat]] = []
         sized = []
-        for sample in samples:
-            labels = self.encode(sample)["labels"]
+        with ThreadPoolExecutor(available_cores()) as pool:
+            all_labels = list(pool.map(lambda sample: self.encode(sample)["labels"], samples))
+        for sample, labels in zip(samples, all_labels, strict=True):
             self.supervised[sample.objective] += int((labels != IGNORED).sum())
             sized.append((labels.numel(), sample))
         room: list[int] = []

@@ -97,7 +97,7 @@ def show(values: dict[str, Any], as_json: bool = False, indent: str = "") -> Non
             show(value, indent=indent + "  ")
         else:
             text = f"{value:,.3f}" if isinstance(value, float) else f"{value:,}" if type(value) is int else value
-            print(f"{indent + name:<28}{text}")
+            print(f"{indent + name:<27} {text}")
 
 
 def _show_rejects(rejects: Iterable[Reject], count: int, out: Path) -> None:

@@ -1,12 +1,13 @@
 """The `megatron-gui` executable."""
 
 import sys
+import traceback
 
 import typer
 
 from data_prep.errors import InputError
 from megatron_gui.cli import data, models
-from megatron_gui.parallel.stopping import REFUSED, RunFailed
+from megatron_gui.parallel.stopping import CRASHED, REFUSED, RunFailed, leave
 
 app = typer.Typer(
     help="Train GUI agents: import and pack trajectories, train Qwen2.5-VL on Megatron-Core, export the result.",
@@ -28,8 +29,9 @@ app.command()(models.export)
 def main() -> None:
     try:
         app()
-    except (InputError, RunFailed) as error:
+    except (InputError, RunFailed, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(REFUSED)
-    except OSError as error:
-        sys.exit(f"error: {error}")
+        leave(CRASHED if isinstance(error, OSError) else REFUSED)
+    except Exception:
+        traceback.print_exc()
+        leave(CRASHED)

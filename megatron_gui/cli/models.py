@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from megatron_gui.cli.data import AsJson, Out, show
 from megatron_gui.parallel import stopping
@@ -57,7 +57,7 @@ def train(overrides: Overrides = None) -> None:
     from megatron_gui.training.loop import train
 
     if not train(config):
-        raise Exit(stopping.STOPPED)
+        stopping.leave(stopping.STOPPED)
 
 
 def export(

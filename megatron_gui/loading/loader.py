@@ -13,7 +13,6 @@ from data_prep.shards.pack import Counts, Pack
 from megatron_gui.loading.collate import Collator
 from megatron_gui.loading.corpus import Corpus, PackRef
 from megatron_gui.model.batch import MicroBatch, to_device
-from megatron_gui.parallel.cost import CostModel, deal
 
 AHEAD = 3
 
@@ -22,12 +21,6 @@ class Batch(NamedTuple):
     corpus: Corpus
     packs: Sequence[PackRef]  # Of all ranks.
     own: Sequence[PackRef | None]  # None is an empty pack, for a rank that would have nothing.
-
-    @classmethod
-    def dealt(cls, corpus: Corpus, packs: Sequence[PackRef], cost: CostModel, rank: int, ranks: int) -> "Batch":
-        """The costliest packs go in the middle, since a pipeline fills and drains at the pace of the first and last."""
-        own = [packs[i] for i in deal([cost.flops(corpus.counts(ref)) for ref in packs], ranks)[rank]]
-        return cls(corpus, packs, [*own[1::2][::-1], *own[::2]] if own else [None])
 
 
 class Loader(Iterator[MicroBatch]):

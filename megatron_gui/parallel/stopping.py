@@ -1,8 +1,14 @@
 """The ways a run ends early, and the exit codes that tell a job script whether to start it again."""
 
+import os
 import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
 from types import FrameType
+from typing import NoReturn
 
+CRASHED = 1
 REFUSED = 2  # The settings or the data are at fault, or the run diverged: another try would end the same way.
 STOPPED = 75  # It saved and left on request: start it again to go on.
 
@@ -29,3 +35,13 @@ def listen() -> None:
 
 def requested() -> bool:
     return _requested
+
+
+def leave(code: int) -> NoReturn:
+    """End the process without the usual clean-up, in which NCCL would wait for the other ranks."""
+    if code != CRASHED and (verdict := os.environ.get("MEGATRON_GUI_VERDICT")):  # Read by launch/job.sh.
+        with suppress(OSError), Path(verdict).open("a") as file:
+            print(code, file=file)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
@@ -17,7 +18,7 @@ from megatron_gui.loading.order import Order
 from megatron_gui.model.kernels import Kernels
 from megatron_gui.model.shape import ModelShape
 from megatron_gui.model.tuning import Tuning
-from megatron_gui.parallel.cost import CostModel
+from megatron_gui.parallel.cost import CostModel, deal
 from megatron_gui.parallel.launch import Seat
 from megatron_gui.parallel.layout import Layout, check_sizes
 from megatron_gui.parallel.memory import MemoryModel
@@ -100,6 +101,14 @@ class Job:
             return []
         order = Order(self.validation.tokens, None, seed=0)
         return order.packs(0, min(settings.packs, order.epoch_packs))
+
+    def hands(self, corpus: Corpus, packs: Sequence[PackRef], ranks: int) -> list[list[PackRef]]:
+        """The packs of each data-parallel rank, dealt by cost.
+
+        The costliest go in the middle, since a pipeline fills and drains at the pace of the first and the last.
+        """
+        hands = deal([self.cost.flops(corpus.counts(ref)) for ref in packs], ranks)
+        return [[packs[i] for i in (*hand[1::2][::-1], *hand[::2])] for hand in hands]
 
     def _model_or_run(self) -> Path:
         """A run with a checkpoint has its own copy of the model's settings, and no longer needs the model."""

@@ -168,7 +168,7 @@ class Loop:
             yield self._dealt(self.job.validation, packs)
 
     def _dealt(self, corpus: Corpus, packs: list[PackRef]) -> Batch:
-        return Batch.dealt(corpus, packs, self.job.cost, self.rank.dp, self.job.layout.dp)
+        return Batch(corpus, packs, self.job.hands(corpus, packs, self.job.layout.dp)[self.rank.dp] or [None])
 
     def _trial(self) -> Batch:
         """The heaviest pack on every rank, filling the pipeline, so that a lack of memory shows in the first minute."""

@@ -42,11 +42,9 @@ class Tracker:
 
                 dialect, packs = get_dialect(job.corpus.manifest.dialect), map(job.corpus.read, job.packs(step)[:4])
                 screens = (screen for pack in packs for screen in labelled_screens(pack, job.tokenizer, dialect))
-                images = [
-                    wandb.Image(image, caption=text) for image, text in islice(screens, job.config.wandb.screenshots)
-                ]
-                if images:
-                    self._run.log({"step": step, "labels": images})
+                shown = enumerate(islice(screens, job.config.wandb.screenshots))
+                images = {f"labels/{number}": wandb.Image(image, caption=text) for number, (image, text) in shown}
+                self._run.log({"step": step, **images})
 
     def close(self, failed: bool) -> None:
         if self._run:
