@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from data_prep.records.geometry import Size
 from data_prep.records.schema import Chat, Message
 from data_prep.shards.build import build_shards
@@ -10,7 +12,7 @@ from tools.workloads import Workload
 SIZES = [Size(170, 120), Size(90, 200), Size(140, 140)]
 
 
-def make_model(folder, **decoder):
+def make_model(folder, seed=0, **decoder):
     """Both kinds of tower block, a tower FFN that needs padding, and grouped key-value heads."""
     from megatron_gui.model.presets import QWEN_PIXELS, Preset, decoder_config, init_model, tower_config
 
@@ -19,7 +21,7 @@ def make_model(folder, **decoder):
         tower_config(3, 32, 52, 2, full=[1]),
         QWEN_PIXELS | {"max_pixels": 290 * 28 * 28},
     )
-    init_model(folder, preset)
+    init_model(folder, preset, seed)
     return folder
 
 
@@ -76,3 +78,27 @@ def one_step_gradients(model, shards, run, *more):
         model, shards, run, "train.epochs=1", "train.global_batch=1000", "optim.beta1=0", "optim.clip=0", *more
     )
     return row, state(run, "exp_avg")
+
+
+def assert_same_run(rows, expected):
+    assert [row["step"] for row in rows] == [row["step"] for row in expected]
+    for key in ("batch", "samples", "tokens", "computed_tokens"):
+        assert [row[key] for row in rows] == [row[key] for row in expected]
+    keys = ("loss", "loss_ground", "loss_action", "loss_traj", "loss_chat", "grad_norm")
+    found, wanted = ([row[key] or 0.0 for row in side for key in keys] for side in (rows, expected))
+    print(f"largest difference {max(abs(a / b - 1) for a, b in zip(found, wanted, strict=True) if b):.1e}")
+    assert found == pytest.approx(wanted, 1e-4)
+
+
+def replicated_weights(config, seat):
+    """Train on this rank, and return the bytes of each weight that every tensor-parallel rank holds whole."""
+    from megatron_gui.parallel.groups import process_groups
+    from megatron_gui.training.job import Job, Machine
+    from megatron_gui.training.loop import load_trainer
+    from tools.harness import run_steps
+
+    job = Job(config, Machine.at_hand(config, seat))
+    with process_groups(job.layout, seat, "cpu") as rank:
+        run_steps(trainer := load_trainer(job, rank), job)
+        weights = trainer.model.module.named_parameters()
+        return {name: w.detach().numpy().tobytes() for name, w in weights if "tower" in name or "norm" in name}

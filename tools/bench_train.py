@@ -29,7 +29,7 @@ from data_prep.records.schema import Chat, Message, Record
 from data_prep.shards.build import build_shards
 from data_prep.shards.unpack import unpack
 from tools.peak_memory import peak_memory
-from tools.workloads import Workload, slice_of_7b
+from tools.workloads import Workload
 
 ON_GPU = torch.cuda.is_available()
 Rows = dict[str, list[dict[str, Any]]]  # The steps of each workload.
@@ -101,8 +101,9 @@ def measured(side: Callable[..., Rows], folder: Path, options: argparse.Namespac
 
 def prepare(folder: Path, options: argparse.Namespace) -> None:
     from megatron_gui.model.presets import init_model
+    from tools.published import SLICE_OF_7B
 
-    init_model(folder / "model", slice_of_7b() if ON_GPU else "bench", options.seed, "cuda" if ON_GPU else "cpu")
+    init_model(folder / "model", SLICE_OF_7B if ON_GPU else "bench", options.seed, "cuda" if ON_GPU else "cpu")
     sizes = [Size(*map(int, size.split("x"))) for size in options.sizes]
     for name in options.workloads:
         work, case = Workload(folder / name, options.seed, sizes), CASES[name]

@@ -32,7 +32,8 @@ from megatron_gui.training.metrics import Row
 from megatron_gui.training.trainer import Trainer
 from tools import reference
 from tools.harness import make_job, one_rank, run_steps
-from tools.workloads import Workload, slice_of_7b
+from tools.published import SLICE_OF_7B
+from tools.workloads import Workload
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 SCREENS = [Size(1920, 1080), Size(1920, 1080), Size(1280, 720), Size(1366, 768)]
@@ -124,7 +125,7 @@ def check_resume(records: Path, folder: Path) -> bool:
 
 def main(small: bool, folder: Path) -> bool:
     model, seq_len = folder / "model", 2048 if small else 16_384
-    init_model(model, PRESETS["tiny"] if small else slice_of_7b(), device=DEVICE)
+    init_model(model, PRESETS["tiny"] if small else SLICE_OF_7B, device=DEVICE)
     few, many = Workload(folder / "few", 1, SCREENS[1:]), Workload(folder / "many", 2, SCREENS)
     few_records = few.write([few.trajectory(3), few.screen(4), few.trajectory(1)])
     many_records = many.write(many.trajectory(many.random.randint(5, 14)) for _ in range(1 if small else 12))

@@ -4,7 +4,6 @@ import random
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PIL import Image, ImageDraw
 
@@ -14,9 +13,6 @@ from data_prep.records.geometry import Point, Size
 from data_prep.records.jsonl import to_line
 from data_prep.records.schema import Element, Record, Screen, Step, Trajectory
 
-if TYPE_CHECKING:
-    from megatron_gui.model.presets import Preset
-
 # One token each in the presets' tokenizer, so that text is as long in tokens as it is with Qwen's.
 _TEXT = (Path(megatron_gui.__file__).parent / "model" / "preset_words.txt").read_text(encoding="utf-8")
 WORDS = sorted(set(re.findall(r" ([a-z]+)", _TEXT)))
@@ -25,7 +21,7 @@ WORDS = sorted(set(re.findall(r" ([a-z]+)", _TEXT)))
 class Workload:
     def __init__(self, folder: Path, seed: int, sizes: Sequence[Size], extension: str = "jpg") -> None:
         self.folder, self.sizes, self.extension = folder, sizes, extension
-        self.random, self._count = random.Random(seed), 0
+        self.random, self.count = random.Random(seed), 0
         (folder / "images").mkdir(parents=True, exist_ok=True)
 
     def trajectory(self, steps: int, grounded: float = 1.0, thought_words: int = 25) -> Trajectory:
@@ -42,12 +38,12 @@ class Workload:
                     thought=self.words(thought_words),
                 )
             )
-        return Trajectory(id=f"t{self._count}", task=self.words(14), steps=made)
+        return Trajectory(id=f"t{self.count}", task=self.words(14), steps=made)
 
     def screen(self, elements: int) -> Screen:
         image = self.screenshot(self.random.choice(self.sizes))
         found = [Element(description=self.words(5), point=self._point()) for _ in range(elements)]
-        return Screen(id=f"s{self._count}", image=image, elements=found)
+        return Screen(id=f"s{self.count}", image=image, elements=found)
 
     def write(self, records: Iterable[Record], name: str = "records") -> Path:
         path = self.folder / f"{name}.jsonl"
@@ -58,26 +54,16 @@ class Workload:
         return " ".join(self.random.choices(WORDS, k=self.random.randint((about + 1) // 2, about * 3 // 2)))
 
     def screenshot(self, size: Size) -> str:
-        self._count += 1
+        self.count += 1
         image = Image.new("RGB", size, "white")
         draw = ImageDraw.Draw(image)
         for _ in range(12):
             x, y = self.random.randrange(size.width), self.random.randrange(size.height)
             draw.rectangle((x, y, x + size.width // 6, y + size.height // 12), fill=tuple(self.random.randbytes(3)))
             draw.text((x + 2, y + 2), self.words(3), "black")
-        name = f"images/{self._count}.{self.extension}"
+        name = f"images/{self.count}.{self.extension}"
         image.save(self.folder / name)
         return name
 
     def _point(self) -> Point:
         return Point(self.random.random(), self.random.random())
-
-
-def slice_of_7b() -> "Preset":
-    """Qwen2.5-VL-7B's real widths and vocabulary, with 4 decoder layers and 4 tower blocks: it fits one GPU."""
-    from megatron_gui.model.presets import QWEN_PIXELS, Preset, decoder_config, tower_config
-
-    decoder = decoder_config(4, 3584, 18_944, (28, 4), 152_064, [16, 24, 24])
-    return Preset(
-        decoder, tower_config(4, 1280, 3420, 16, full=[3]), QWEN_PIXELS | {"max_pixels": 4096 * 28 * 28}, "BF16"
-    )

@@ -34,17 +34,17 @@ def plan(
     overrides: Overrides = None,
     gpus: Annotated[int | None, Option(min=1, help="Plan for this many H100s.", show_default="this machine")] = None,
     gpus_per_node: Annotated[int, Option(min=1)] = 8,
-    gpu_gib: Annotated[float, Option(min=1, help="The memory of each GPU.")] = 79.2,
+    gpu_gib: Annotated[float | None, Option(min=1, help="Each GPU's memory.", show_default="an 80 GB H100's")] = None,
     mfu: Annotated[float, Option(min=0.01, max=1, help="The share of the peak that busy GPUs reach.")] = 0.5,
     as_json: AsJson = False,
 ) -> None:
     """Estimate the layout, memory and time of a run, without running it."""
     from megatron_gui.training.config import load_config
-    from megatron_gui.training.job import Job, Machine
+    from megatron_gui.training.job import H100_BYTES, Job, Machine
     from megatron_gui.training.plan import describe
 
     config = load_config(["run.dir=unused", *(overrides or [])])
-    cluster = gpus and Machine("cuda", "H100", gpus, min(gpus, gpus_per_node), gpu_gib * 2**30)
+    cluster = gpus and Machine("cuda", "H100", gpus, min(gpus, gpus_per_node), gpu_gib * 2**30 if gpu_gib else H100_BYTES)
     show(describe(Job(config, cluster or Machine.at_hand(config, None)), mfu), as_json)
 
 

@@ -8,6 +8,16 @@ import numpy as np
 
 from megatron_gui.loading.corpus import PackRef
 
+BATCH_SLACK = 0.1
+
+
+def round_batch(packs: float) -> int:
+    """The nearby count with the most factors of two. It must not depend on the ranks, yet should divide among them."""
+    for unit in (2**power for power in range(int(packs).bit_length(), 0, -1)):
+        if abs(round(packs / unit) * unit - packs) <= BATCH_SLACK * packs:
+            return round(packs / unit) * unit
+    return max(1, round(packs))
+
 
 class Order:
     """An endless stream of packs. Each source goes through its own epochs, shuffled anew, at a steady share."""

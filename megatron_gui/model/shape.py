@@ -64,7 +64,7 @@ class DecoderShape(Frozen):
     rope_theta: float = 1_000_000.0
     mrope_section: tuple[int, int, int] = (16, 24, 24)
     # Anything else here is another model, which we would train wrongly.
-    rope_type: Literal["default", "mrope"] = "default"
+    rope_type: Literal["default"] = "default"
     hidden_act: Literal["silu"] = "silu"
     use_sliding_window: Literal[False, None] = False
 
@@ -143,7 +143,8 @@ class ModelShape(Frozen):
 
 def _with_rope(config: dict[str, Any]) -> dict[str, Any]:
     rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
-    return {**config, "rope_type": rope.get("type", "default"), **rope}
+    kind = rope.get("rope_type") or rope.get("type", "default")
+    return {**config, **rope, "rope_type": "default" if kind == "mrope" else kind}
 
 
 def _linear(name: str, rows: int, columns: int, bias: bool = False) -> Iterator[tuple[str, tuple[int, ...]]]:

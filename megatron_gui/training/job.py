@@ -14,7 +14,7 @@ from data_prep.errors import InputError
 from data_prep.samples.model_folder import fetch_model, settings_folder
 from data_prep.samples.tokens import ChatTokenizer
 from megatron_gui.loading.corpus import Corpus, PackRef
-from megatron_gui.loading.order import Order
+from megatron_gui.loading.order import Order, round_batch
 from megatron_gui.model.kernels import Kernels
 from megatron_gui.model.shape import ModelShape
 from megatron_gui.model.tuning import Tuning
@@ -28,6 +28,7 @@ from megatron_gui.training.config import Config
 from megatron_gui.training.limits import check_limits
 
 DEFAULT_BATCH_PACKS = 8
+H100_BYTES = 79.2 * 2**30
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ class Job:
 
     def _set_length(self) -> None:
         train, order = self.config.train, self.order
-        by_tokens = train.batch_tokens and max(1, round(train.batch_tokens / order.mean_tokens))
+        by_tokens = train.batch_tokens and round_batch(train.batch_tokens / order.mean_tokens)
         self.batch_packs = int(train.global_batch or by_tokens or min(DEFAULT_BATCH_PACKS, order.epoch_packs))
         if train.steps is not None:
             self.total_packs = train.steps * self.batch_packs

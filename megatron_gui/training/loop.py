@@ -155,9 +155,10 @@ class Loop:
             names = ", ".join(map(batch.corpus.name, batch.packs))
             self.report.note(f"step {step}: the gradient is not finite, so the update was skipped. Its packs: {names}")
         if bad >= self.config.train.max_bad_steps:
+            steps = ",".join(map(str, range(step - bad + 1, step + 1)))
             raise stopping.RunFailed(
                 f"the gradient was not finite for {bad} steps in a row, up to step {step}. Resume with "
-                f"train.skip_steps={list(range(step - bad + 1, step + 1))} or data.skip_packs=[...], or with a lower "
+                f"train.skip_steps=[{steps}] or data.skip_packs=[...], or with a lower "
                 "optim.lr and run.allow_changes=true"
             )
 

@@ -14,11 +14,15 @@ SIMULATED_STEPS = 5
 SHOWN_LAYOUTS = 4
 
 
-def idle_share(job: Job, layout: Layout) -> float:
-    """The share of the first steps that ranks spend waiting for each other, by the cost model."""
+def idle_share(job: Job, layout: Layout, by_cost: bool = True) -> float:
+    """The share of the first steps that ranks spend waiting for each other, by the cost model.
+
+    Without `by_cost`, what it would be if packs were dealt in turn.
+    """
     busy = span = 0.0
     for packs in filter(None, map(job.packs, range(1, min(job.steps, SIMULATED_STEPS) + 1))):
-        hands = job.hands(job.corpus, packs, layout.dp)
+        in_turn = [packs[rank :: layout.dp] for rank in range(layout.dp)]
+        hands = job.hands(job.corpus, packs, layout.dp) if by_cost else in_turn
         costs = [[job.cost.stage_flops(job.corpus.counts(ref), layout) for ref in hand] for hand in hands if hand]
         busy += sum(np.sum(hand) for hand in costs)
         span += max(map(pipeline_span, costs)) * layout.dp * layout.pp

@@ -71,7 +71,9 @@ def _describe(job: Job) -> tuple[dict[str, str], dict[str, str]]:
     config = job.config
     fixed = {
         "model.path": config.model.path,
-        "the model's config": job.shape.model_dump_json(),
+        **_flat("the model's decoder", dict(job.shape.decoder, tied=job.shape.tied)),
+        **_flat("the model's tower", dict(job.shape.tower) | dict(job.shape.pixels)),
+        "the tokenizer": job.tokenizer.fingerprint,
         "the shards at data.path": [source.manifest.digest for source in job.corpus.sources],
         "data.weights": config.data.weights,
         "the packs in a batch": job.batch_packs,

@@ -1,22 +1,16 @@
 """Several steps of training do not depend on the layout, on accumulation, or on overlapping communication."""
 
+from functools import partial
+
 import pytest
 
 from data_prep.shards.reader import Shards
-from tests.models import train
+from megatron_gui.parallel.launch import start_ranks
+from megatron_gui.training.config import load_config
+from tests.models import assert_same_run, overrides, replicated_weights, train
 
 pytestmark = pytest.mark.parity
 SETTINGS = ["train.steps=5", "optim.lr=1e-3"]
-
-
-def assert_same_run(rows, expected):
-    assert [row["step"] for row in rows] == [row["step"] for row in expected]
-    for key in ("batch", "samples", "tokens", "computed_tokens"):
-        assert [row[key] for row in rows] == [row[key] for row in expected]
-    keys = ("loss", "loss_ground", "loss_action", "loss_traj", "loss_chat", "grad_norm")
-    found, wanted = ([row[key] or 0.0 for row in side for key in keys] for side in (rows, expected))
-    print(f"largest difference {max(abs(a / b - 1) for a, b in zip(found, wanted, strict=True) if b):.1e}")
-    assert found == pytest.approx(wanted, 1e-4)
 
 
 @pytest.fixture(scope="module")
@@ -57,3 +51,9 @@ def test_tied_copies_stay_equal(tied_model, shards, tmp_path):
     settings = [*SETTINGS, "train.global_batch=3"]
     expected = train(tied_model, shards, tmp_path / "one", *settings)
     assert_same_run(train(tied_model, shards, tmp_path / "four", *settings, "parallel.pp=2", "parallel.dp=2"), expected)
+
+
+def test_replicated_weights_are_identical_on_every_rank_after_20_steps(model, shards, tmp_path):
+    settings = ["train.steps=20", "optim.lr=1e-3", "train.global_batch=1", "parallel.tp=2"]
+    first, second = start_ranks(partial(replicated_weights, load_config(overrides(model, shards, tmp_path, *settings))), 2, False)
+    assert first == second and {"decoder.final_layernorm.weight", "tower.out.bias"} <= first.keys()
