@@ -1,6 +1,8 @@
 """The small model and data that tests share, and short ways to train them and read the result."""
 
+import gc
 import json
+from contextlib import contextmanager
 
 import pytest
 
@@ -90,15 +92,54 @@ def assert_same_run(rows, expected):
     assert found == pytest.approx(wanted, 1e-4)
 
 
-def replicated_weights(config, seat):
-    """Train on this rank, and return the bytes of each weight that every tensor-parallel rank holds whole."""
+@contextmanager
+def rank_of(config, seat):
     from megatron_gui.parallel.groups import process_groups
     from megatron_gui.training.job import Job, Machine
     from megatron_gui.training.loop import load_trainer
-    from tools.harness import run_steps
 
     job = Job(config, Machine.at_hand(config, seat))
     with process_groups(job.layout, seat, "cpu") as rank:
-        run_steps(trainer := load_trainer(job, rank), job)
+        yield job, load_trainer(job, rank)
+
+
+def replicated_weights(config, seat):
+    """Train on this rank, and return the bytes of each weight that every tensor-parallel rank holds whole."""
+    from tools.harness import run_steps
+
+    with rank_of(config, seat) as (job, trainer):
+        run_steps(trainer, job)
         weights = trainer.model.module.named_parameters()
         return {name: w.detach().numpy().tobytes() for name, w in weights if "tower" in name or "norm" in name}
+
+
+def measured_memory(config, seat):
+    from tools.harness import run_steps
+    from tools.peak_memory import peak_memory
+
+    with peak_memory() as peak, rank_of(config, seat) as (job, trainer):
+        run_steps(trainer, job)
+    return peak.bytes
+
+
+def memory_after_each_step(config):
+    """The bytes of the tensors that Python holds, beyond those that it held before."""
+    import torch
+
+    from megatron_gui.parallel.launch import Seat
+    from megatron_gui.training.checkpoint import Progress
+    from megatron_gui.training.loop import Loop
+    from megatron_gui.training.report import Report
+
+    def held():
+        return sum(item.nbytes for item in gc.get_objects() if type(item) is torch.Tensor and not item.is_meta)
+
+    gc.collect()
+    before, live = held(), []
+    with rank_of(config, Seat()) as (job, trainer):
+        loop, steps = Loop(trainer, Progress(steps=job.steps), Report()), range(1, job.steps + 1)
+        with loop.loading(steps) as loader:
+            for step in steps:
+                loop.step(step, loader)
+                live.append(held() - before)
+    return live

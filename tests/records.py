@@ -11,7 +11,11 @@ def screen(id="g", image="a.png", descriptions=("Save",), point=(0.5, 0.5)):
 
 def trajectory(images, id="t", task="Open it", description="Click"):
     action = {"type": "click", "point": [0.25, 0.5]}
-    return {"id": id, "task": task, "steps": [{"image": i, "action": action, "description": description} for i in images]}
+    return {
+        "id": id,
+        "task": task,
+        "steps": [{"image": i, "action": action, "description": description} for i in images],
+    }
 
 
 def chat(question, answer, images=(), id="c"):

@@ -49,7 +49,9 @@ CASES = {
     "b": Case("grounding, eight elements a screenshot", lambda work: work.screen(8), 4),
     "c": Case("trajectories alone", lambda work: work.trajectory(10), 1, only_trajectories=True),
     "a65": Case("(a) with 65% of steps grounded", lambda work: work.trajectory(10, grounded=0.65), 1),
-    "bturns": Case("(b), the peer on one conversation a screenshot", lambda work: work.screen(8), 4, as_conversations=True),
+    "bturns": Case(
+        "(b), the peer on one conversation a screenshot", lambda work: work.screen(8), 4, as_conversations=True
+    ),
 }
 
 
@@ -82,7 +84,10 @@ def run_peer(folder: Path, options: argparse.Namespace, compiled: bool) -> Rows:
     from tools.peer import Peer
     from tools.reference import read_samples
 
-    peer, rows = Peer(folder / "model", {"bf16": torch.bfloat16, "fp32": torch.float32}[options.precision], compiled), {}
+    peer, rows = (
+        Peer(folder / "model", {"bf16": torch.bfloat16, "fp32": torch.float32}[options.precision], compiled),
+        {},
+    )
     for name in options.workloads:
         unpacked, case = folder / name / "unpacked", CASES[name]
         samples = [s for s in read_samples(unpacked) if s.objective == "traj" or not case.only_trajectories]
@@ -128,7 +133,9 @@ def summarise(name: str, timed: dict[str, Rows]) -> dict[str, Any]:
     """Each side at its faster setting, by the median step."""
     samples = next(iter(timed.values()))[name][0]["samples"]
     rates = {side: samples / statistics.median(r["step_seconds"] for r in rows[name]) for side, rows in timed.items()}
-    ours, peer = (max((side for side in rates if side.startswith(who)), key=rates.__getitem__) for who in ("ours", "peer"))
+    ours, peer = (
+        max((side for side in rates if side.startswith(who)), key=rates.__getitem__) for who in ("ours", "peer")
+    )
     rows = timed[ours][name]
     return {
         "workload": CASES[name].title,

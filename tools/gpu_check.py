@@ -60,9 +60,8 @@ def check_parity(trainer: Trainer, exact: Answer, theirs: dict[str, float]) -> b
     print(f"relative error against Transformers in fp32, on {row['samples']} samples and {len(ours) - 1} gradients:")
     for side, found in (("ours, bf16", ours), ("Transformers, bf16", theirs)):
         ranked = sorted(error for name, error in found.items() if name != "loss")
-        print(
-            f"  {side:<20} loss {found['loss']:.1e}, gradients median {ranked[len(ranked) // 2]:.1e}, worst {ranked[-1]:.1e}"
-        )
+        median, worst = ranked[len(ranked) // 2], ranked[-1]
+        print(f"  {side:<20} loss {found['loss']:.1e}, gradients: median {median:.1e}, worst {worst:.1e}")
     failures = [name for name, error in ours.items() if not error <= max(2 * theirs[name], 1e-3)]
     for name in failures:
         print(f"  FAILED {name}: {ours[name]:.1e} against {theirs[name]:.1e}")

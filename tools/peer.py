@@ -54,7 +54,9 @@ class MicroBatches(Dataset[dict[str, Any]]):
         samples = self.bins[index % len(self.bins)]
         rows = [self.encode(sample) for sample in samples]
         labels, lengths = torch.cat([row["labels"][0] for row in rows]), [row["labels"].numel() for row in rows]
-        weights = torch.tensor([1 / self.supervised[s.objective] for s in samples]).repeat_interleave(torch.tensor(lengths))
+        weights = torch.tensor([1 / self.supervised[s.objective] for s in samples]).repeat_interleave(
+            torch.tensor(lengths)
+        )
         positions = (self.positions(r["input_ids"], r["mm_token_type_ids"], r["image_grid_thw"])[0] for r in rows)
         supervised = (labels != IGNORED).nonzero().squeeze(1)
         return {
@@ -77,7 +79,9 @@ class PackedAttention:
     longest: int
 
     @torch.compiler.disable
-    def __call__(self, module: Any, q: Tensor, k: Tensor, v: Tensor, *_mask: Any, **options: Any) -> tuple[Tensor, None]:
+    def __call__(
+        self, module: Any, q: Tensor, k: Tensor, v: Tensor, *_mask: Any, **options: Any
+    ) -> tuple[Tensor, None]:
         q, k, v = (x[0].transpose(0, 1) for x in (q, k, v))
         starts, longest = options.get("cu_seq_lens_q", self.starts), int(options.get("max_length_q", self.longest))
         window = (-1, 0) if module.is_causal else (-1, -1)
@@ -103,7 +107,9 @@ class Peer:
     def steps(self, unpacked: Path, samples: Sequence[Chat], seq_len: int, count: int) -> Iterator[dict[str, float]]:
         data = MicroBatches(self.folder, unpacked, samples, seq_len, self.dtype)
         workers = max(1, available_cores() - 2)
-        batches = iter(DataLoader(data, None, sampler=range(count * len(data.bins)), num_workers=workers, pin_memory=ON_GPU))
+        batches = iter(
+            DataLoader(data, None, sampler=range(count * len(data.bins)), num_workers=workers, pin_memory=ON_GPU)
+        )
         for _ in range(count):
             start = time.perf_counter()
             loss = torch.stack([self._backward(next(batches)) for _ in data.bins]).sum()

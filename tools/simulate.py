@@ -49,14 +49,19 @@ class Pixelless(Workload):
 
 def _shard(model: Path, out: Path, unit: tuple[int, Sequence[int]]) -> ShardSummary:
     seed, lengths = unit
-    work, maker = Pixelless(out, seed, SIZES), SampleMaker(get_dialect(DEFAULT_DIALECT), ChatTokenizer(model), DEFAULT_SEQ_LEN)
+    work, maker = (
+        Pixelless(out, seed, SIZES),
+        SampleMaker(get_dialect(DEFAULT_DIALECT), ChatTokenizer(model), DEFAULT_SEQ_LEN),
+    )
     samples = []
     for record in (work.trajectory(steps, grounded=0.65) for steps in lengths):
         pictures = [Picture(name, RULE.resized(Size(*map(int, name.split()[:2]))), RULE.unit) for name in record.images]
         samples += maker.samples(record, pictures)
     packs = fill_packs(share_prefixes(samples, DEFAULT_SEQ_LEN), DEFAULT_SEQ_LEN)
     np.save(out / f"{seed}.npy", rows := np.array([index_row(pack, 0, 0, 0) for pack in packs], ROW))
-    return ShardSummary(name=str(seed), packs=len(rows), records=len(lengths), rejected=0, distinct_images=sum(lengths), tiny_targets=0)
+    return ShardSummary(
+        name=str(seed), packs=len(rows), records=len(lengths), rejected=0, distinct_images=sum(lengths), tiny_targets=0
+    )
 
 
 def synthetic_index(model: Path, out: Path, trajectories: int, seed: int = 0, repeats: int = 1) -> None:
@@ -94,9 +99,15 @@ def print_clusters(model: Path, shards: Path) -> None:
     from megatron_gui.training.plan import describe, idle_share
 
     print("SIMULATED: GPUs | layout | packs a step | idle, dealt by cost | idle, dealt in turn | days at 50% MFU")
-    for gpus, more in [*((2**n, []) for n in range(3, 9)), (256, ["parallel.tp=4", "parallel.pp=1"]), (256, ["parallel.tp=2", "parallel.pp=4"])]:
+    for gpus, more in [
+        *((2**n, []) for n in range(3, 9)),
+        (256, ["parallel.tp=4", "parallel.pp=1"]),
+        (256, ["parallel.tp=2", "parallel.pp=4"]),
+    ]:
         paths = [f"model.path={model}", f"data.path={shards}", "run.dir=unused"]
-        job = Job(load_config(["recipe=video2gui_pretrain", *paths, *more]), Machine("cuda", "H100", gpus, 8, H100_BYTES))
+        job = Job(
+            load_config(["recipe=video2gui_pretrain", *paths, *more]), Machine("cuda", "H100", gpus, 8, H100_BYTES)
+        )
         idle = [f"{idle_share(job, job.layout, by_cost):.1%}" for by_cost in (True, False)]
         print(gpus, job.layout, job.batch_packs, *idle, f"{describe(job, 0.5)['estimates']['days']:.1f}", sep=" | ")
 

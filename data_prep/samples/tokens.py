@@ -125,7 +125,8 @@ class ChatTokenizer:
             stop = span.ids.index(self.turn_end, start)
             body = [id for id in span.ids[start:stop] if id not in (self.image_start, self.image_end)]
             parts: list[str | Picture] = []
-            for is_image, ids in itertools.groupby(body, IMAGE.__eq__):
+            for is_image, run in itertools.groupby(body, IMAGE.__eq__):
+                ids = list(run)
                 parts += [next(pictures) for _ in ids] if is_image else [self.decode_text(ids)]
             role, _, text = cast(str, parts[0]).partition("\n")
             turns.append(Turn(cast(Role, role), tuple(part for part in (text, *parts[1:]) if part)))

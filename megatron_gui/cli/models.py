@@ -44,7 +44,9 @@ def plan(
     from megatron_gui.training.plan import describe
 
     config = load_config(["run.dir=unused", *(overrides or [])])
-    cluster = gpus and Machine("cuda", "H100", gpus, min(gpus, gpus_per_node), gpu_gib * 2**30 if gpu_gib else H100_BYTES)
+    cluster = gpus and Machine(
+        "cuda", "H100", gpus, min(gpus, gpus_per_node), gpu_gib * 2**30 if gpu_gib else H100_BYTES
+    )
     show(describe(Job(config, cluster or Machine.at_hand(config, None)), mfu), as_json)
 
 

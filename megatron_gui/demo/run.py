@@ -24,7 +24,9 @@ SEQ_LEN = 1024
 
 def run_demo(out: Path, say: Callable[[str], None]) -> dict[str, float]:
     """Run again in the same folder, it goes on from where it was."""
-    records, untrained, shards, run, trained = (out / name for name in ("records", "untrained", "shards", "run", "model"))
+    records, untrained, shards, run, trained = (
+        out / name for name in ("records", "untrained", "shards", "run", "model")
+    )
     if out.exists() and not (out / MARK).exists() and any(out.iterdir()):
         raise InputError(f"{out} is not empty and is not from an earlier demo; choose another --out")
     out.mkdir(parents=True, exist_ok=True)
@@ -36,7 +38,11 @@ def run_demo(out: Path, say: Callable[[str], None]) -> dict[str, float]:
         init_model(untrained, "tiny")
 
     build_shards([records / "train.jsonl"], shards, str(untrained), SEQ_LEN)
-    say("packed {records} episodes: {tokens:,} tokens, of which {computed_tokens:,} are computed".format(**statistics(shards)))
+    say(
+        "packed {records} episodes: {tokens:,} tokens, of which {computed_tokens:,} are computed".format(
+            **statistics(shards)
+        )
+    )
     ranks = 1 if torch.cuda.device_count() == 1 else 2  # NCCL cannot put two ranks on one GPU.
     paths = [f"model.path={untrained}", f"data.path={shards}", f"run.dir={run}"]
     if not train(load_config(["recipe=demo", *paths, f"parallel.dp={ranks}"])):

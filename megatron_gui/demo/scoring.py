@@ -52,7 +52,7 @@ def model_clicks(model: Path, episodes: Sequence[Episode]) -> list[Point | None]
 def best_blind_click(episodes: Sequence[Episode]) -> Point:
     """The one pixel that lies in most of these very episodes' buttons: no policy that ignores the screen beats it."""
     width, height = episodes[0].screen.size
-    y, x = np.mgrid[0 : 1 : (2 * height + 1) * 1j, 0 : 1 : (2 * width + 1) * 1j]  # type: ignore[misc]
+    y, x = np.mgrid[0 : 1 : (2 * height + 1) * 1j, 0 : 1 : (2 * width + 1) * 1j]
     hits = sum((box.x1 <= x) & (x <= box.x2) & (box.y1 <= y) & (y <= box.y2) for *_, box in episodes)
     return Point(float(x.flat[np.argmax(hits)]), float(y.flat[np.argmax(hits)]))
 

@@ -8,10 +8,10 @@ from PIL import Image
 from transformers import AutoProcessor, Qwen2_5_VLForConditionalGeneration
 
 from data_prep.records.geometry import Size
+from data_prep.samples.conversation import Conversation, Picture, Turn
 from data_prep.samples.dialects import DEFAULT_DIALECT, get_dialect
 from data_prep.samples.model_folder import AGENT_FILE, read_settings
 from data_prep.samples.objectives import opening
-from data_prep.samples.conversation import Conversation, Picture, Turn
 from data_prep.samples.resize import ResizeRule
 from data_prep.samples.tokens import IMAGE, ChatTokenizer
 

@@ -72,8 +72,12 @@ class Corpus:
             total[self._columns] += self.sources[source].index["supervised_tokens"][number, self._columns]
         return total
 
-    def counts(self, ref: PackRef) -> Counts:
-        return Counts(*self._counts(ref.source, np.array([ref.number]))[0].tolist())
+    def counts(self, refs: Sequence[PackRef]) -> list[Counts]:
+        sources, numbers = np.array(refs, np.int64).reshape(-1, 2).T
+        rows = np.empty((len(refs), len(Counts._fields)), np.int64)
+        for source in np.unique(sources):
+            rows[sources == source] = self._counts(source, numbers[sources == source])
+        return [Counts(*row) for row in rows.tolist()]
 
     @cached_property
     def _sample(self) -> tuple[list[PackRef], np.ndarray]:

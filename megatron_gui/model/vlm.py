@@ -59,7 +59,7 @@ class Vlm(MegatronModule):
         return self.head(hidden.squeeze(1).index_select(0, batch.predicting), batch.targets)
 
     def _embed(self, batch: MicroBatch) -> Tensor:
-        # Each rank goes on with its own stretch of the pack, so the gradients of text and features are summed over ranks.
+        # Each rank goes on with its own stretch of the pack, so the gradients of text and features are summed.
         assert batch.tower is not None
         features = self.tower(batch.tower)
         features = functional.pad(features, (0, 0, 0, batch.tower.padded_tokens - len(features)))

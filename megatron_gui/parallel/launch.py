@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 
@@ -77,11 +77,11 @@ def _collect(processes: dict[Connection, Any]) -> list[Any]:
     results: dict[Any, Any] = {}
     listening: set[Any] = set()  # Ranks that have set their signal handlers.
     while waiting := [reader for reader in processes if reader not in results]:
-        for reader in wait(waiting, timeout=0.2):
+        for reader in cast(list[Connection], wait(waiting, timeout=0.2)):
             try:
-                kind, value = reader.recv()  # type: ignore[union-attr]
+                kind, value = reader.recv()
             except EOFError:
-                rank = list(processes).index(reader)  # type: ignore[arg-type]
+                rank = list(processes).index(reader)
                 raise RuntimeError(f"rank {rank} died without a word, perhaps killed for lack of memory") from None
             if kind == "error":
                 raise value

@@ -12,7 +12,9 @@ def pipeline_span(costs: Sequence[Sequence[float]]) -> float:
     queues = []
     for stage in range(stages):
         ahead = stages - stage - 1  # A stage runs this many forward passes before it starts to alternate.
-        passes = [(micro, 0, micro, 1) for micro in range(count)] + [(micro + ahead, 1, micro, -1) for micro in range(count)]
+        passes = [(micro, 0, micro, 1) for micro in range(count)] + [
+            (micro + ahead, 1, micro, -1) for micro in range(count)
+        ]
         queues.append(deque((micro, way) for *_, micro, way in sorted(passes)))
 
     clocks, done = [0.0] * stages, dict[tuple[int, int, int], float]()

@@ -108,7 +108,7 @@ class Job:
 
         The costliest go in the middle, since a pipeline fills and drains at the pace of the first and the last.
         """
-        hands = deal([self.cost.flops(corpus.counts(ref)) for ref in packs], ranks)
+        hands = deal([self.cost.flops(counts) for counts in corpus.counts(packs)], ranks)
         return [[packs[i] for i in (*hand[1::2][::-1], *hand[::2])] for hand in hands]
 
     def _model_or_run(self) -> Path:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from megatron.core.distributed import DistributedDataParallel
@@ -92,14 +92,15 @@ class Optimizer:
     def step(self, rates: Rates) -> float:
         """Clip and update, unless the gradient is not finite. Returns its norm before clipping."""
         self._megatron.prepare_grads()
-        counted = [shard.master.grad for shard in self._shards if self._placements[shard.parameter].primary]
+        gradients = {shard.parameter: cast(Tensor, shard.master.grad) for shard in self._shards}
+        counted = [gradient for parameter, gradient in gradients.items() if self._placements[parameter].primary]
         square = nn.utils.get_total_norm(counted).to(self._device).square()
         dist.all_reduce(square)
         norm = math.sqrt(square.item())
         if not math.isfinite(norm):
             return norm
-        if self._config.clip and norm > self._config.clip and self._shards:
-            torch._foreach_mul_([shard.master.grad for shard in self._shards], self._config.clip / (norm + 1e-6))
+        if self._config.clip and norm > self._config.clip and gradients:
+            torch._foreach_mul_(list(gradients.values()), self._config.clip / (norm + 1e-6))
         for group in self._groups:
             group["lr"] = rates.tower_lr if group.get("in_tower") else rates.lr
             group["weight_decay"] = self._config.weight_decay * group["wd_mult"]

@@ -23,7 +23,7 @@ def idle_share(job: Job, layout: Layout, by_cost: bool = True) -> float:
     for packs in filter(None, map(job.packs, range(1, min(job.steps, SIMULATED_STEPS) + 1))):
         in_turn = [packs[rank :: layout.dp] for rank in range(layout.dp)]
         hands = job.hands(job.corpus, packs, layout.dp) if by_cost else in_turn
-        costs = [[job.cost.stage_flops(job.corpus.counts(ref), layout) for ref in hand] for hand in hands if hand]
+        costs = [[job.cost.stage_flops(counts, layout) for counts in job.corpus.counts(hand)] for hand in hands if hand]
         busy += sum(np.sum(hand) for hand in costs)
         span += max(map(pipeline_span, costs)) * layout.dp * layout.pp
     return 1 - busy / span if span else 0.0
@@ -35,7 +35,9 @@ def describe(job: Job, mfu: float) -> dict[str, Any]:
     memory = {}
     for stage in range(layout.pp):
         parts = planner.memory.stage(layout, stage, micro_batches)
-        memory[f"stage_{stage}"] = {name: size / GIB for name, size in [*parts._asdict().items(), ("total", sum(parts))]}
+        memory[f"stage_{stage}"] = {
+            name: size / GIB for name, size in [*parts._asdict().items(), ("total", sum(parts))]
+        }
     idle = idle_share(job, layout)
     estimates: dict[str, Any] = {
         "memory_gib_per_rank": memory,

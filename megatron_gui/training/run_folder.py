@@ -27,9 +27,9 @@ WEIGHTS = "the weights at model.path"
 @contextmanager
 def locked(run: Path) -> Iterator[None]:
     """Keep two jobs out of one folder. The kernel lets go when the process dies, so no lock is ever stale."""
-    if run.exists() and not (run / LOCK).exists() and not (run / RUN_FILE).exists():
-        if not run.is_dir() or any(path.suffix not in (".log", ".out") for path in run.iterdir()):
-            raise InputError(f"{run} is not empty and is not a training run; choose another run.dir")
+    ours = not run.exists() or (run / LOCK).exists() or (run / RUN_FILE).exists()
+    if not ours and (not run.is_dir() or any(path.suffix not in (".log", ".out") for path in run.iterdir())):
+        raise InputError(f"{run} is not empty and is not a training run; choose another run.dir")
     run.mkdir(parents=True, exist_ok=True)
     with (run / LOCK).open("a") as file:
         with suppress(OSError):  # Some cluster file systems have no locks.
@@ -82,7 +82,7 @@ def _describe(job: Job) -> tuple[dict[str, str], dict[str, str]]:
         **_flat("model", {"freeze_tower": config.model.freeze_tower, "freeze_decoder": config.model.freeze_decoder}),
         **_flat("lora", asdict(config.lora) if config.lora.rank else {"rank": 0}),
     }
-    adjustable = {}
+    adjustable: dict[str, Any] = {}
     for section in ("optim", "objectives", "loss"):
         adjustable |= _flat(section, asdict(getattr(config, section)))
     return {key: str(value) for key, value in fixed.items()}, {key: str(value) for key, value in adjustable.items()}

@@ -28,14 +28,14 @@ from megatron_gui.training.optimizer import STATE, Optimizer
 class Saver:
     def __init__(self, run: Path, config: CheckpointConfig) -> None:
         self._run, self._config = run, config
-        self._group = dist.new_group(backend="gloo")  # Of its own, since the step uses the others at the same time.
+        self._group: Any = dist.new_group(backend="gloo")  # Its own: the step uses the others at the same time.
         self._thread = ThreadPoolExecutor(1)
         self._pending: Future[None] | None = None
 
     def save(self, optimizer: Optimizer, progress: Progress) -> None:
         """Returns once the state is copied to host memory."""
         self.close()
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for kind in STATE:
             tensors |= snapshot(kind, optimizer.state(kind, primary_only=True))
         self._pending = self._thread.submit(self._write, tensors, progress.model_copy())

@@ -37,7 +37,7 @@ PIXEL_TOLERANCE = 1.0  # The mean difference from Pillow, of 255.
 
 
 def self_check(job: Job, rank: Rank, decoder: ImageDecoder | None) -> str | None:
-    """Says what it found. Eager CPU kernels are the ones that the test suite covers, so only their pixels are checked."""
+    """Says what it found. The test suite covers the eager CPU kernels, so with those only pixels are checked."""
     kernels, errors = job.kernels, {"pixels": _pixel_error(decoder) if decoder else 0.0}
     if checked := kernels.attention == "cuda" or kernels.compiled:
         errors |= kernel_errors(job.shape, job.layout.tp, rank, kernels)

@@ -64,11 +64,15 @@ def test_agentnetbench_actions(tmp_path, calls, action):
 
 
 SHAREGPT = {"system": "S", "conversations": [{"from": "human", "value": "<image>Q"}, {"from": "gpt", "value": "A"}]}
-OPENAI = {"messages": [{"role": r, "content": c} for r, c in (("system", "S"), ("user", "<image>Q"), ("assistant", "A"))]}
+OPENAI = {
+    "messages": [{"role": r, "content": c} for r, c in (("system", "S"), ("user", "<image>Q"), ("assistant", "A"))]
+}
 
 
 @pytest.mark.parametrize("row", [SHAREGPT | {"images": ["图 片/a.png"]}, OPENAI | {"image": "图 片\\a.png"}])
-@pytest.mark.parametrize("save", [lambda rows: json.dumps(rows, indent=1), lambda rows: "\r\n".join(map(json.dumps, rows))])
+@pytest.mark.parametrize(
+    "save", [lambda rows: json.dumps(rows, indent=1), lambda rows: "\r\n".join(map(json.dumps, rows))]
+)
 def test_sharegpt_in_either_spelling_and_container(tmp_path, row, save):
     (tmp_path / "图 片").mkdir()
     Image.new("RGB", (9, 9)).save(tmp_path / "图 片" / "a.png")

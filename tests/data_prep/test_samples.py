@@ -61,7 +61,9 @@ def test_parse_undoes_render(dialect, action, point, size, thought):
     assert within_a_pixel(dialect.parse_point(dialect.render_point(Point(*point), thought, size), size), point)
 
 
-@pytest.mark.parametrize("reply", ["", "click", "[]", "[3]", '[{"action": "click"}]', '[{"action": "multi_touch", "paths": 3}]'])
+@pytest.mark.parametrize(
+    "reply", ["", "click", "[]", "[3]", '[{"action": "click"}]', '[{"action": "multi_touch", "paths": 3}]']
+)
 def test_nonsense_replies_are_value_errors(reply):
     with pytest.raises(ValueError):
         DIALECT.parse_action(reply, Size(28, 28))

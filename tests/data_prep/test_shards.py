@@ -61,7 +61,9 @@ def test_hand_worked_counts(pack):
 
 def test_images_are_known_by_content_and_stored_once(pack, tmp_path):
     (tmp_path / "copy.png").write_bytes((tmp_path / "a.png").read_bytes())
-    (packed,) = pack(screen("1"), screen("2", "copy.png", ["Open"]), screen("3", "b.png"), trajectory(["b.png", "a.png"]))
+    (packed,) = pack(
+        screen("1"), screen("2", "copy.png", ["Open"]), screen("3", "b.png"), trajectory(["b.png", "a.png"])
+    )
     assert len(packed.content) == 2
     assert sorted(len(group.branches) for group in packed.groups) == [4, 4]
 
@@ -78,7 +80,9 @@ def test_webdataset_reads_the_shards(pack, tmp_path):
 
 
 def test_unpacked_samples_pack_to_the_same_samples(pack, model, tmp_path):
-    shards = pack(trajectory(["a.png", "b.png"], task="Type <image> 你好"), chat("<image>a<image>", "\nb", ["a.png"] * 2))
+    shards = pack(
+        trajectory(["a.png", "b.png"], task="Type <image> 你好"), chat("<image>a<image>", "\nb", ["a.png"] * 2)
+    )
     assert unpack(shards.folder, tmp_path / "out") == 6
     build_shards([tmp_path / "out"], tmp_path / "again", str(model))
     before, after = ({s for pack in side for s in pack.samples()} for side in (shards, Shards(tmp_path / "again")))
@@ -90,9 +94,23 @@ def test_unpacked_samples_pack_to_the_same_samples(pack, model, tmp_path):
 def test_bad_records_are_rejected_by_place_while_the_rest_is_packed(pack, tmp_path):
     (tmp_path / "cut.png").write_bytes((tmp_path / "a.png").read_bytes()[:60])
     Image.new("RGB", (1, 300)).save(tmp_path / "thin.png")
-    bad = [screen(image="gone.png"), screen(image="cut.png"), screen(point=(1.2, 0)), b'{"id": ', b"\xff\xfe", b"[" * 9999]
+    bad = [
+        screen(image="gone.png"),
+        screen(image="cut.png"),
+        screen(point=(1.2, 0)),
+        b'{"id": ',
+        b"\xff\xfe",
+        b"[" * 9999,
+    ]
     shards = pack(screen("first"), *bad, screen(image="thin.png"), screen(image="a\0.png"), screen("last", "b.png"))
-    reasons = ["gone.png is missing", "cut.png is damaged", "off the screen", *["not valid"] * 3, "200 times", "missing"]
+    reasons = [
+        "gone.png is missing",
+        "cut.png is damaged",
+        "off the screen",
+        *["not valid"] * 3,
+        "200 times",
+        "missing",
+    ]
     rejects = list(read_rejects(shards.folder))
     assert [(r.file, r.line) for r in rejects] == [(str(tmp_path / "records.jsonl"), line) for line in range(2, 10)]
     assert all(text in reject.reason for text, reject in zip(reasons, rejects, strict=True))

@@ -16,7 +16,13 @@ from tests.records import chat, screen
 def test_the_data_commands_never_load_torch(model, tmp_path):
     Image.new("RGB", (60, 60)).save(tmp_path / "a.png")
     (tmp_path / "data.json").write_text(json.dumps([chat("<image>Q", "A", ["a.png"])]))
-    commands = ["import sharegpt data.json --out r", f"pack r --out s --model {model}", "unpack s --out u", "inspect u", "inspect s --json"]
+    commands = [
+        "import sharegpt data.json --out r",
+        f"pack r --out s --model {model}",
+        "unpack s --out u",
+        "inspect u",
+        "inspect s --json",
+    ]
     script = f"""
 import sys
 from megatron_gui.cli.main import app
@@ -24,8 +30,17 @@ for command in {commands}:
     app(command.split(), standalone_mode=False)
 assert not {{"torch", "transformers"}} & set(sys.modules)
 """
-    output = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    assert json.loads(output[output.index("{") :]).keys() >= {"packs", "samples", "tokens", "computed_tokens", "fill", "rejected"}
+    output = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
+    ).stdout
+    assert json.loads(output[output.index("{") :]).keys() >= {
+        "packs",
+        "samples",
+        "tokens",
+        "computed_tokens",
+        "fill",
+        "rejected",
+    }
 
 
 def test_pack_shows_rejects_and_fails_above_the_share(model, tmp_path):
@@ -89,7 +104,7 @@ def test_shards_of_another_tokenizer_are_refused_with_the_way_out(model, shards,
 
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
-    assert cli("init", folder := tmp_path_factory.mktemp("tiny"), "--preset", "tiny").returncode == 0
+    cli("init", folder := tmp_path_factory.mktemp("tiny"), "--preset", "tiny", check=True)
     return folder
 
 
@@ -114,5 +129,12 @@ def test_a_named_model_replaces_the_recipes_and_a_path_replaces_both():
 def test_a_weighted_mixture_trains_on_both_sources(model, shards, tmp_path):
     (tmp_path / "r.jsonl").write_text(json.dumps(chat("Q", "A")))
     cli("pack", tmp_path / "r.jsonl", "--out", tmp_path / "s", "--model", model)
-    rows = train(model, f"[{shards},{tmp_path / 's'}]", tmp_path / "run", "data.weights=[20,1]", "train.steps=6", "train.global_batch=1")
+    rows = train(
+        model,
+        f"[{shards},{tmp_path / 's'}]",
+        tmp_path / "run",
+        "data.weights=[20,1]",
+        "train.steps=6",
+        "train.global_batch=1",
+    )
     assert {row["tokens"] < 50 for row in rows} == {True, False}

@@ -55,7 +55,9 @@ def test_many_images_of_mixed_sizes_keep_their_order(decoder):
         images.append(encoded.getvalue())
     sizes = [Size(28 * (1 + shade % 3), 56) for shade in range(70)]
     decoded = decoder(images, sizes)
-    assert [(pixels.shape, pixels[5, 5].tolist()) for pixels in decoded] == [((56, s.width, 3), [n, 0, 255]) for n, s in enumerate(sizes)]
+    assert [(pixels.shape, pixels[5, 5].tolist()) for pixels in decoded] == [
+        ((56, s.width, 3), [n, 0, 255]) for n, s in enumerate(sizes)
+    ]
 
 
 def test_training_with_dali_says_so_and_agrees(model, shards, tmp_path, capsys):

@@ -34,9 +34,13 @@ def rewritten(model, folder, change):
 
 def resaved(model, folder):
     """As Transformers 5 saves: the new names, a nested config and processor, bf16, and several files."""
-    reference.load_model(model, torch.bfloat16).save_pretrained(folder, max_shard_size="200KB", save_original_format=False)
+    reference.load_model(model, torch.bfloat16).save_pretrained(
+        folder, max_shard_size="200KB", save_original_format=False
+    )
     reference.AutoProcessor.from_pretrained(model).save_pretrained(folder)
-    assert "model.visual.merger.ln_q.weight" in tensors(folder) and "text_config" in (folder / "config.json").read_text()
+    assert (
+        "model.visual.merger.ln_q.weight" in tensors(folder) and "text_config" in (folder / "config.json").read_text()
+    )
     return folder
 
 
@@ -71,7 +75,9 @@ def test_the_export_generates_and_resizes_as_training_did(model, shards, tmp_pat
 
     screen, generator = Image.new("RGB", (300, 200), "red"), Generator(out)
     user = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Locate: it"}]}
-    text = processor.apply_chat_template([{"role": "system", "content": generator.dialect.system}, user], add_generation_prompt=True)
+    text = processor.apply_chat_template(
+        [{"role": "system", "content": generator.dialect.system}, user], add_generation_prompt=True
+    )
     inputs = processor(text=[text], images=[screen], return_tensors="pt")
     reply = reference.load_model(out, "auto").eval().generate(**inputs, max_new_tokens=5)[0, -5:]
     assert generator.ask([screen], ["Locate: it"], 5) == [ChatTokenizer(out).decode_text(reply.tolist())]
@@ -93,12 +99,26 @@ def test_a_missing_or_misshapen_weight_is_fatal(model, shards, tmp_path, change,
 
 
 def test_updates_are_adamw_with_a_rate_for_each_part_and_no_decay_on_vectors(model, shards, tmp_path):
-    settings = ["train.epochs=3", f"train.global_batch={len(Shards(shards))}", "optim.schedule=constant", "optim.eps=1e-4"]
-    rows = train(model, shards, tmp_path / "run", *settings, "optim.lr=1e-3", "optim.tower_lr=3e-3", "optim.weight_decay=2")
+    settings = [
+        "train.epochs=3",
+        f"train.global_batch={len(Shards(shards))}",
+        "optim.schedule=constant",
+        "optim.eps=1e-4",
+    ]
+    rows = train(
+        model, shards, tmp_path / "run", *settings, "optim.lr=1e-3", "optim.tower_lr=3e-3", "optim.weight_decay=2"
+    )
     unpack(shards, tmp_path)
-    theirs, encode, samples = reference.load_model(model), reference.Encoder(model, tmp_path), reference.read_samples(tmp_path)
+    theirs, encode, samples = (
+        reference.load_model(model),
+        reference.Encoder(model, tmp_path),
+        reference.read_samples(tmp_path),
+    )
     weights = {name: theirs.get_parameter(loaded_name(name)) for name in tensors(model)}
-    groups = [{"params": [w], "lr": 3e-3 if "visual" in n else 1e-3, "weight_decay": 2 * (w.ndim > 1)} for n, w in weights.items()]
+    groups = [
+        {"params": [w], "lr": 3e-3 if "visual" in n else 1e-3, "weight_decay": 2 * (w.ndim > 1)}
+        for n, w in weights.items()
+    ]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95), eps=1e-4)
     for row in rows:
         losses, gradients = reference.loss_and_gradients(theirs, encode, samples, {})
@@ -107,7 +127,9 @@ def test_updates_are_adamw_with_a_rate_for_each_part_and_no_decay_on_vectors(mod
         assert torch.nn.utils.clip_grad_norm_(weights.values(), 1.0) > 1
         optimizer.step()
         assert row["loss"] == pytest.approx(losses["loss"], 1e-5)
-    torch.testing.assert_close(state(tmp_path / "run"), {n: w.detach() for n, w in weights.items()}, atol=2e-6, rtol=1e-5)
+    torch.testing.assert_close(
+        state(tmp_path / "run"), {n: w.detach() for n, w in weights.items()}, atol=2e-6, rtol=1e-5
+    )
 
 
 LORA = ["lora.rank=4", "lora.alpha=8", "lora.targets=[k_proj,v_proj,o_proj,gate_proj,up_proj,down_proj,attn.proj]"]
@@ -118,7 +140,16 @@ def test_lora_is_pefts_at_any_layout_merged_or_not(model, shards, tmp_path):
 
     settings = [*LORA, f"train.global_batch={len(Shards(shards))}", "optim.lr=1e-2", "optim.schedule=constant"]
     expected = train(model, shards, tmp_path / "one", *settings, "train.steps=3")
-    rows = train(model, shards, run := tmp_path / "four", *settings, "train.steps=2", "parallel.tp=2", "parallel.pp=2", "recompute.decoder=2")
+    rows = train(
+        model,
+        shards,
+        run := tmp_path / "four",
+        *settings,
+        "train.steps=2",
+        "parallel.tp=2",
+        "parallel.pp=2",
+        "recompute.decoder=2",
+    )
     assert [row["grad_norm"] for row in rows] == pytest.approx([row["grad_norm"] for row in expected[:2]], 1e-4)
     export(run, tmp_path / "adapter", adapter=True)
     export(run, tmp_path / "merged")
@@ -130,7 +161,10 @@ def test_lora_is_pefts_at_any_layout_merged_or_not(model, shards, tmp_path):
     norm = torch.nn.utils.get_total_norm(gradients.values()).item()
     assert (losses["loss"], norm) == pytest.approx((expected[2]["loss"], expected[2]["grad_norm"]), 1e-4)
     inputs = encode(next(sample for sample in samples if sample.images))
-    logits = [network(**inputs).logits for network in (adapted, reference.load_model(tmp_path / "merged"), reference.load_model(model))]
+    logits = [
+        network(**inputs).logits
+        for network in (adapted, reference.load_model(tmp_path / "merged"), reference.load_model(model))
+    ]
     print(f"merged and PEFT logits differ by {(logits[0] - logits[1]).abs().max():.1e}")
     torch.testing.assert_close(logits[0], logits[1], atol=1e-5, rtol=1e-4)
     assert (logits[0] - logits[2]).abs().max() > 0.1

@@ -55,5 +55,7 @@ def test_tied_copies_stay_equal(tied_model, shards, tmp_path):
 
 def test_replicated_weights_are_identical_on_every_rank_after_20_steps(model, shards, tmp_path):
     settings = ["train.steps=20", "optim.lr=1e-3", "train.global_batch=1", "parallel.tp=2"]
-    first, second = start_ranks(partial(replicated_weights, load_config(overrides(model, shards, tmp_path, *settings))), 2, False)
+    first, second = start_ranks(
+        partial(replicated_weights, load_config(overrides(model, shards, tmp_path, *settings))), 2, False
+    )
     assert first == second and {"decoder.final_layernorm.weight", "tower.out.bias"} <= first.keys()

@@ -25,9 +25,9 @@ from megatron_gui.model.shape import ModelShape
 from megatron_gui.model.tuning import Tuning
 from megatron_gui.parallel.cost import CostModel
 from megatron_gui.parallel.layout import check_sizes
-from tools.published import MIMO_7B, QWEN_3B, QWEN_7B
 from tools import reference
 from tools.peak_memory import peak_memory
+from tools.published import MIMO_7B, QWEN_3B, QWEN_7B
 
 pytestmark = pytest.mark.parity
 
@@ -61,7 +61,9 @@ def check_attention(lengths, backend, head_size=8):
     order, plan = arrange(groups, 3, backend)
     torch.manual_seed(0)
     q, k, v = inputs = [torch.randn(at, heads, head_size, requires_grad=True) for heads in (6, 2, 2)]
-    expected = functional.scaled_dot_product_attention(*(x.transpose(0, 1) for x in inputs), allowed.tril(), enable_gqa=True)
+    expected = functional.scaled_dot_product_attention(
+        *(x.transpose(0, 1) for x in inputs), allowed.tril(), enable_gqa=True
+    )
     results = Attend.apply(q[order], k[order], v[order], plan), expected.transpose(0, 1)[order]
     grad = torch.randn_like(q)
     ours, theirs = ((out, *torch.autograd.grad(out, inputs, grad)) for out in results)
@@ -99,8 +101,14 @@ def test_each_tokens_loss_and_position_are_those_of_its_sample_alone(built, mode
             batch, losses, positions = collate(pack), [], []
             for one in pack.samples():
                 sizes = iter(picture.tokens for picture in one.span.pictures)
-                ids = torch.tensor([[t for id in one.span.ids for t in ([image_id] * next(sizes) if id == IMAGE else [id])]])
-                inputs = {"input_ids": ids, "mm_token_type_ids": (ids == image_id).int(), **pixels(model, pack, one.span)}
+                ids = torch.tensor(
+                    [[t for id in one.span.ids for t in ([image_id] * next(sizes) if id == IMAGE else [id])]]
+                )
+                inputs = {
+                    "input_ids": ids,
+                    "mm_token_type_ids": (ids == image_id).int(),
+                    **pixels(model, pack, one.span),
+                }
                 place = theirs.model.get_rope_index(ids, inputs["mm_token_type_ids"], inputs.get("image_grid_thw"))[0]
                 rows = torch.cat([torch.arange(*reply) for reply in one.spread_replies()])
                 logits = theirs(**inputs, position_ids=place).logits[0, rows - 1]
@@ -149,7 +157,9 @@ def test_every_tower_block_and_the_patch_embedding_equal_transformers(built, mod
     ours = [output[windows(6, 9, tower.shape).places] for output in outputs[:4]]
     row, column = np.divmod(np.arange(54), 9)
     their_places = np.argsort(np.argsort(row // 4 * 3 + column // 4, kind="stable"))
-    torch.testing.assert_close(ours, [outputs[4], *(output[their_places] for output in outputs[5:])], atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(
+        ours, [outputs[4], *(output[their_places] for output in outputs[5:])], atol=1e-5, rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 1e-2)])
@@ -157,7 +167,11 @@ def test_the_chunked_head_is_right_and_never_holds_all_logits(built, monkeypatch
     monkeypatch.setattr(head, "HEAD_CHUNK", 32)
     torch.manual_seed(0)
     exact = [torch.randn(rows, 8).to(dtype).float().mul(0.5).requires_grad_() for rows in (1000, 2000)]
-    inputs, targets, scale = [x.detach().to(dtype).requires_grad_() for x in exact], torch.randint(2000, (1000,)), torch.rand(1000)
+    inputs, targets, scale = (
+        [x.detach().to(dtype).requires_grad_() for x in exact],
+        torch.randint(2000, (1000,)),
+        torch.rand(1000),
+    )
     with built() as (network, _), peak_memory() as peak:
         losses = head.CrossEntropy.apply(*inputs, targets, network.tp)
         ours = (losses, *torch.autograd.grad(losses, inputs, scale))
@@ -188,7 +202,10 @@ def test_the_flop_formula_agrees_with_torchs_counter(built, model):
     alone = pack_of(Group(Span(), (sample(IMAGE, *range(200), pictures=(image,)),)))
     theirs, image_id = reference.load_model(model), ChatTokenizer(model).image
     theirs.set_attn_implementation("eager")
-    inputs = {"input_ids": torch.tensor([[image_id] * 32 + list(range(200))]), **pixels(model, alone, Span((), (image,)))}
+    inputs = {
+        "input_ids": torch.tensor([[image_id] * 32 + list(range(200))]),
+        **pixels(model, alone, Span((), (image,))),
+    }
     with FlopCounterMode(display=False) as counter:
         theirs(**inputs).logits.sum().backward()
     # Eager attention also multiplies the pairs that it then masks, its head runs everywhere, and its convolution
@@ -207,7 +224,9 @@ def test_the_flop_formula_agrees_with_torchs_counter(built, model):
     assert cost.flops(linear) + cost.work(linear, backward=False).head == pytest.approx(products, 0.02)
 
 
-@pytest.mark.parametrize(("config", "parameters"), [(QWEN_3B, 3_754_622_976), (QWEN_7B, 8_292_166_656), (MIMO_7B, 8_306_217_216)])
+@pytest.mark.parametrize(
+    ("config", "parameters"), [(QWEN_3B, 3_754_622_976), (QWEN_7B, 8_292_166_656), (MIMO_7B, 8_306_217_216)]
+)
 def test_published_models_have_the_tensors_that_transformers_builds(config, parameters):
     from transformers import Qwen2_5_VLConfig, Qwen2_5_VLForConditionalGeneration
 
@@ -217,7 +236,9 @@ def test_published_models_have_the_tensors_that_transformers_builds(config, para
     assert sum(map(math.prod, tensors.values())) == parameters
     with torch.device("meta"):
         theirs = Qwen2_5_VLForConditionalGeneration(Qwen2_5_VLConfig(**config))
-    assert {loaded_name(name): size for name, size in tensors.items()} == {n: p.shape for n, p in theirs.named_parameters()}
+    assert {loaded_name(name): size for name, size in tensors.items()} == {
+        n: p.shape for n, p in theirs.named_parameters()
+    }
     assert ModelShape.of_config(theirs.config.to_dict(), {}) == ModelShape.of_config(config, {})
 
 

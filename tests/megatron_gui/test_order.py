@@ -9,14 +9,20 @@ from megatron_gui.parallel.pipeline import pipeline_span
 from megatron_gui.training.config import OptimConfig
 from megatron_gui.training.optimizer import learning_rates
 
-sources = st.lists(st.lists(st.integers(0, 50), min_size=1, max_size=9).filter(any).map(np.array), min_size=1, max_size=3)
+sources = st.lists(
+    st.lists(st.integers(0, 50), min_size=1, max_size=9).filter(any).map(np.array), min_size=1, max_size=3
+)
 
 
 @given(sources, st.integers(1, 7), st.integers(0, 3))
 def test_an_epoch_has_every_pack_that_is_not_empty_once_at_any_batch_size(tokens, batch, seed):
     order = Order(tokens, None, seed)
     everything = [(source, number) for source, counts in enumerate(tokens) for number in np.flatnonzero(counts)]
-    drawn = [ref for start in range(0, order.epoch_packs, batch) for ref in order.packs(start, min(start + batch, order.epoch_packs))]
+    drawn = [
+        ref
+        for start in range(0, order.epoch_packs, batch)
+        for ref in order.packs(start, min(start + batch, order.epoch_packs))
+    ]
     assert sorted(drawn) == sorted(order.packs(order.epoch_packs, 2 * order.epoch_packs)) == everything
 
 
@@ -24,7 +30,9 @@ def test_an_epoch_has_every_pack_that_is_not_empty_once_at_any_batch_size(tokens
 def test_a_token_budget_ends_at_the_first_step_that_reaches_it(tokens, batch, budget):
     order = Order(tokens, list(range(1, len(tokens) + 1)), 0)
     steps = order.steps_to(budget, batch)
-    drawn = [sum(tokens[source][n] for source, n in order.packs(step * batch, (step + 1) * batch)) for step in range(steps)]
+    drawn = [
+        sum(tokens[source][n] for source, n in order.packs(step * batch, (step + 1) * batch)) for step in range(steps)
+    ]
     assert sum(drawn[:-1]) < budget <= sum(drawn)
 
 

@@ -14,7 +14,14 @@ from megatron_gui.training.run_folder import locked
 from megatron_gui.training.trainer import Trainer
 from tests.models import assert_same_run, make_mixed_shards, make_model, metrics, state, train
 
-RUN = ["train.steps=5", "train.global_batch=3", "optim.lr=2e-3", "optim.tower_lr=5e-4", "checkpoint.every=2", "checkpoint.keep=9"]
+RUN = [
+    "train.steps=5",
+    "train.global_batch=3",
+    "optim.lr=2e-3",
+    "optim.tower_lr=5e-4",
+    "checkpoint.every=2",
+    "checkpoint.keep=9",
+]
 
 
 def rewound(run, copy, step):
@@ -29,11 +36,15 @@ def rewound(run, copy, step):
 
 
 @pytest.mark.parity
-@pytest.mark.parametrize("more", [[], ["train.precision=bf16", "parallel.dp=2", "model.freeze_tower=true"], ["lora.rank=2"]])
+@pytest.mark.parametrize(
+    "more", [[], ["train.precision=bf16", "parallel.dp=2", "model.freeze_tower=true"], ["lora.rank=2"]]
+)
 def test_resuming_is_exact(model, shards, tmp_path, more):
     expected = train(model, shards, tmp_path / "whole", *RUN, *more)
     rows = train(model, shards, run := rewound(tmp_path / "whole", tmp_path / "resumed", 2), *RUN, *more)
-    assert [(row["step"], row["batch"], row["loss"]) for row in rows] == [(r["step"], r["batch"], r["loss"]) for r in expected]
+    assert [(row["step"], row["batch"], row["loss"]) for row in rows] == [
+        (r["step"], r["batch"], r["loss"]) for r in expected
+    ]
     for kind in STATE:
         torch.testing.assert_close(state(run, kind), state(tmp_path / "whole", kind), rtol=0, atol=0)
     assert train(model, shards, run, *RUN, *more) == rows
@@ -55,7 +66,9 @@ def test_resharding_moves_every_value_exactly(model, shards, tmp_path):
     train(model, shards, tmp_path, *RUN, "train.steps=2", "parallel.tp=2", "parallel.pp=2")
     before = [state(tmp_path, kind) for kind in STATE]
     for step, layout in enumerate(["parallel.dp=3", "parallel.pp=3", "parallel.tp=2 parallel.dp=2"], 3):
-        rows = train(model, shards, tmp_path, *RUN, f"train.steps={step}", f"train.skip_steps=[{step}]", *layout.split())
+        rows = train(
+            model, shards, tmp_path, *RUN, f"train.steps={step}", f"train.skip_steps=[{step}]", *layout.split()
+        )
         assert (rows[-1]["step"], rows[-1]["loss"], rows[-1]["samples"]) == (step, None, 0)
         torch.testing.assert_close([state(tmp_path, kind) for kind in STATE], before, rtol=0, atol=0)
 
@@ -63,7 +76,10 @@ def test_resharding_moves_every_value_exactly(model, shards, tmp_path):
 def test_changes_are_refused_by_name(model, shards, tmp_path):
     shutil.copytree(model, source := tmp_path / "source")
     train(source, shards, run := tmp_path / "run", *RUN, "train.steps=1")
-    other_data, other_model = make_mixed_shards(tmp_path / "data", model, seed=2), make_model(tmp_path / "other", seed=1)
+    other_data, other_model = (
+        make_mixed_shards(tmp_path / "data", model, seed=2),
+        make_model(tmp_path / "other", seed=1),
+    )
     for change, message in [
         (f"data.path={other_data}", "the shards at data.path was"),
         (f"model.path={other_model}", "the weights at model.path was"),
@@ -88,14 +104,26 @@ def test_a_folder_in_use_or_with_other_files_is_refused(model, shards, tmp_path)
 
 
 def test_the_keep_rule(model, shards, tmp_path):
-    train(model, shards, tmp_path, *RUN, "train.steps=7", "checkpoint.every=1", "checkpoint.keep=2", "checkpoint.keep_every=3")
+    train(
+        model,
+        shards,
+        tmp_path,
+        *RUN,
+        "train.steps=7",
+        "checkpoint.every=1",
+        "checkpoint.keep=2",
+        "checkpoint.keep_every=3",
+    )
     assert list(list_checkpoints(tmp_path)) == [3, 6, 7] and len(list((tmp_path / "checkpoints").iterdir())) == 3
 
 
 def test_a_new_run_starts_from_a_finished_run_or_any_checkpoint(model, shards, tmp_path):
     train(model, shards, first := tmp_path / "first", *RUN, "lora.rank=2")
     export(first, tmp_path / "exported")
-    losses = [train(source, shards, tmp_path / str(n), "train.steps=1")[0]["loss"] for n, source in enumerate([first, tmp_path / "exported"])]
+    losses = [
+        train(source, shards, tmp_path / str(n), "train.steps=1")[0]["loss"]
+        for n, source in enumerate([first, tmp_path / "exported"])
+    ]
     assert losses[0] == losses[1]
     shutil.rmtree(checkpoint_path(first, 5))
     with pytest.raises(InputError, match=r"step 4 of 5.*step-00000004"):
@@ -104,14 +132,19 @@ def test_a_new_run_starts_from_a_finished_run_or_any_checkpoint(model, shards, t
 
 
 def test_a_damaged_pack_names_its_way_out(model, shards, tmp_path):
-    damaged, settings = shutil.copytree(shards, tmp_path / "shards"), ["train.epochs=1", "train.global_batch=1", "checkpoint.every=1"]
+    damaged, settings = (
+        shutil.copytree(shards, tmp_path / "shards"),
+        ["train.epochs=1", "train.global_batch=1", "checkpoint.every=1"],
+    )
     with (damaged / "shard-000000.tar").open("r+b") as file:
         file.seek(int(Shards(shards).index["offset"][2]) + 600)
         file.write(b"damage")
     with pytest.raises(DamagedPack, match=r"add shard-000000-00002 to data\.skip_packs"):
         train(model, damaged, tmp_path / "run", *settings)
     rows = train(model, damaged, tmp_path / "run", *settings, "data.skip_packs=[shard-000000-00002]")
-    assert sum(row["samples"] for row in rows) == sum(p.counts().samples for n, p in enumerate(Shards(shards)) if n != 2)
+    assert sum(row["samples"] for row in rows) == sum(
+        p.counts().samples for n, p in enumerate(Shards(shards)) if n != 2
+    )
 
 
 @pytest.fixture
@@ -133,7 +166,10 @@ def poisoned(monkeypatch):
 def test_a_gradient_that_is_not_finite_skips_the_update(model, shards, tmp_path, poisoned, capsys):
     poisoned.update({2, 3, 5})
     rows = train(model, shards, tmp_path / "bad", *RUN)
-    assert "step 2: the gradient is not finite, so the update was skipped. Its packs: shard-000000-" in capsys.readouterr().out
+    assert (
+        "step 2: the gradient is not finite, so the update was skipped. Its packs: shard-000000-"
+        in capsys.readouterr().out
+    )
     assert [row["grad_norm"] is None for row in rows] == [False, True, True, False, True]
     train(model, shards, tmp_path / "skipped", *RUN, "train.skip_steps=[2,3,5]")
     torch.testing.assert_close(state(tmp_path / "bad"), state(tmp_path / "skipped"), rtol=0, atol=0)

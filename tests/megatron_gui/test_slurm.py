@@ -40,7 +40,9 @@ class Cluster:
 
     def run(self, *command, **env):
         command = list(map(str, command))
-        return subprocess.run(command, env=self.env | env, cwd=self.folder, capture_output=True, text=True, check=True).stdout.strip()
+        return subprocess.run(
+            command, env=self.env | env, cwd=self.folder, capture_output=True, text=True, check=True
+        ).stdout.strip()
 
     def submit(self, *settings, **env):
         return self.run("sbatch", "--parsable", *TWO_RANKS, ROOT / "launch" / "pretrain.sbatch", *settings, **env)
@@ -54,7 +56,9 @@ class Cluster:
         def ended():
             now = self.field(job, "State")
             if now == "PENDING":  # SLURM holds a requeued job back for two minutes.
-                subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], env=self.env, capture_output=True)
+                subprocess.run(
+                    ["scontrol", "update", f"JobId={job}", "StartTime=now"], env=self.env, capture_output=True
+                )
             return now in ("COMPLETED", "FAILED", "CANCELLED") and now
 
         return wait_for(ended, 300, 0.5), int(self.field(job, "RestartCnt"))
@@ -67,8 +71,7 @@ class Cluster:
 def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("slurm")
     nodes = "".join(
-        f"NodeName={name} NodeHostname=localhost NodeAddr=127.0.0.1 Port={free_port()} CPUs=64 RealMemory=1000 Gres=gpu:8\n"
-        for name in ("a", "b")
+        f"NodeName={name} NodeHostname=localhost NodeAddr=127.0.0.1 Port={free_port()}\n" for name in ("a", "b")
     )
     (folder / "slurm.conf").write_text(f"""
 ClusterName=test
@@ -92,6 +95,7 @@ SlurmctldPidFile={folder}/controller.pid
 SlurmdPidFile={folder}/%n.pid
 SlurmctldLogFile={folder}/controller.log
 SlurmdLogFile={folder}/%n.log
+NodeName=DEFAULT CPUs=64 RealMemory=1000 Gres=gpu:8
 {nodes}PartitionName=all Nodes=a,b Default=YES State=UP
 """)
     for number in range(8):  # SLURM counts a GPU only if it has a file. Nothing opens these.
@@ -135,7 +139,9 @@ def test_a_cancelled_job_saves_and_stays_cancelled(cluster, model, shards, tmp_p
 def test_a_damaged_pack_does_not_crash_loop(cluster, model, shards, tmp_path):
     with (shutil.copytree(shards, tmp_path / "shards") / "shard-000000.tar").open("r+b") as file:
         file.write(b"damage")
-    job = cluster.submit(*overrides(model, tmp_path / "shards", tmp_path / "run", *RUN, "parallel.tp=1", "parallel.dp=2"))
+    job = cluster.submit(
+        *overrides(model, tmp_path / "shards", tmp_path / "run", *RUN, "parallel.tp=1", "parallel.dp=2")
+    )
     assert cluster.finish(job) == ("FAILED", 0)
     assert "data.skip_packs" in cluster.log(job)
 
@@ -157,12 +163,24 @@ def test_the_ablation_table_is_nine_jobs_in_one_group(cluster, tmp_path):
     from megatron_gui.training.config import load_config
 
     script = f"import json, sys\nprint(json.dumps(sys.argv[2:]), file=open('{tmp_path}/calls', 'a'))"
-    command = [ROOT / "launch" / "ablate.sh", "--nodes=1", "--ntasks-per-node=1", "runs/table", "one", "two", "model.path=base"]
+    command = [
+        ROOT / "launch" / "ablate.sh",
+        "--nodes=1",
+        "--ntasks-per-node=1",
+        "runs/table",
+        "one",
+        "two",
+        "model.path=base",
+    ]
     cluster.run(*command, PATH=fake_program(tmp_path, script))
     wait_for(lambda: not cluster.run("squeue", "--noheader"), 120, 0.5)
     configs = [load_config(json.loads(line)) for line in (tmp_path / "calls").read_text().splitlines()]
     table = {
-        Path(c.run.dir).name: (c.model.path, c.data.path, [name for name, weight in vars(c.objectives).items() if not weight])
+        Path(c.run.dir).name: (
+            c.model.path,
+            c.data.path,
+            [name for name, weight in vars(c.objectives).items() if not weight],
+        )
         for c in configs
     }
     expected = {"no-stage1": ("base", "two", [])}

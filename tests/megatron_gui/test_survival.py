@@ -42,7 +42,9 @@ def unbroken(model, shards, tmp_path_factory):
 
 def assert_ends_the_same(model, shards, run, unbroken):
     rows = train(model, shards, run, *RUN)
-    assert [(r["step"], r["batch"], r["loss"]) for r in rows] == [(r["step"], r["batch"], r["loss"]) for r in metrics(unbroken)]
+    assert [(r["step"], r["batch"], r["loss"]) for r in rows] == [
+        (r["step"], r["batch"], r["loss"]) for r in metrics(unbroken)
+    ]
     torch.testing.assert_close(state(run), state(unbroken), rtol=0, atol=0)
 
 
@@ -83,13 +85,17 @@ def test_a_dead_process_ends_the_whole_job(model, shards, tmp_path, victim):
         assert len(ranks) == 2
         (ranks[1] if victim == "rank" else launcher).kill()
         assert process.wait(30) != 0
-        wait_for(lambda: not any(rank.is_running() and rank.status() != psutil.STATUS_ZOMBIE for rank in ranks), 30, 0.5)
+        wait_for(
+            lambda: not any(rank.is_running() and rank.status() != psutil.STATUS_ZOMBIE for rank in ranks), 30, 0.5
+        )
 
 
 def test_joining_the_ranks_of_torchrun(model, shards, unbroken, tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     command = [*torchrun, f"--master-port={free_port()}", "-m", "megatron_gui", "train"]
-    subprocess.run([*command, *overrides(model, shards, tmp_path, *RUN)], check=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+    subprocess.run(
+        [*command, *overrides(model, shards, tmp_path, *RUN)], check=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    )
     assert [row["loss"] for row in metrics(tmp_path)] == pytest.approx([row["loss"] for row in metrics(unbroken)], 1e-4)
 
 

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# DALI has wheels for Linux only; pyproject.toml leaves it out elsewhere.
+ALL_EXTRAS := test,lint,dali,browser
+
+.PHONY: demo test test-long lint setup
+
+demo: $(VENV)/.installed
+	$(BIN)/megatron-gui demo --out demo-out
+
+test: $(VENV)/.installed
+	$(BIN)/pytest -q
+
+test-long: $(VENV)/.installed
+	$(BIN)/pytest -q -m long
+
+lint: $(VENV)/.installed-all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+setup: $(VENV)/.installed-all
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[test]'
+	touch $@
+
+$(VENV)/.installed-all: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$(ALL_EXTRAS)]'
+	touch $@ $(VENV)/.installed
