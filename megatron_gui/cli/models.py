@@ -58,8 +58,7 @@ def train(overrides: Overrides = None) -> None:
     config = load_config(overrides or [])
     from megatron_gui.training.loop import train
 
-    if not train(config):
-        stopping.leave(stopping.STOPPED)
+    stopping.leave(0 if train(config) else stopping.STOPPED)
 
 
 def export(

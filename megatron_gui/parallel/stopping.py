@@ -38,8 +38,8 @@ def requested() -> bool:
 
 
 def leave(code: int) -> NoReturn:
-    """End the process without the usual clean-up, in which NCCL would wait for the other ranks."""
-    if code != CRASHED and (verdict := os.environ.get("MEGATRON_GUI_VERDICT")):  # Read by launch/job.sh.
+    """End the process without the usual clean-up, in which NCCL waits for other ranks and W&B for its server."""
+    if code in (REFUSED, STOPPED) and (verdict := os.environ.get("MEGATRON_GUI_VERDICT")):  # Read by launch/job.sh.
         with suppress(OSError), Path(verdict).open("a") as file:
             print(code, file=file)
     sys.stdout.flush()

@@ -16,6 +16,14 @@ CONNECT_SECONDS = 30
 FINISH_SECONDS = 60
 
 
+def _wandb() -> Any:
+    """Imported only when used, since that takes seconds."""
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    import wandb
+
+    return wandb
+
+
 class Tracker:
     def __init__(self, job: Job, run_id: str, warn: Callable[[str], None]) -> None:
         self._job, self._warn = job, warn
@@ -23,7 +31,11 @@ class Tracker:
         mode = job.config.wandb.mode
         if mode == "online":
             with self._surviving("cannot be reached, so this part of the run is logged offline for `wandb sync`"):
-                self._start(run_id, "online")
+                # A start that times out keeps its id busy, and an offline run with that id would be lost. So ask first.
+                if not _wandb().login(verify=True, prompt=False):
+                    raise PermissionError("no API key; run `wandb login`")
+                online_id, run_id = run_id, f"{run_id}-offline"
+                self._start(online_id, "online")
         if mode != "disabled" and self._run is None:
             with self._surviving("could not start; metrics.jsonl has every figure"):
                 self._start(run_id, "offline")
@@ -38,12 +50,10 @@ class Tracker:
         job = self._job
         if self._run:
             with self._surviving("did not take the screenshots"):
-                import wandb
-
                 dialect, packs = get_dialect(job.corpus.manifest.dialect), map(job.corpus.read, job.packs(step)[:4])
                 screens = (screen for pack in packs for screen in labelled_screens(pack, job.tokenizer, dialect))
                 shown = enumerate(islice(screens, job.config.wandb.screenshots))
-                images = {f"labels/{number}": wandb.Image(image, caption=text) for number, (image, text) in shown}
+                images = {f"labels/{number}": _wandb().Image(image, caption=text) for number, (image, text) in shown}
                 self._run.log({"step": step, **images})
 
     def close(self, failed: bool) -> None:
@@ -52,10 +62,7 @@ class Tracker:
                 self._run.finish(exit_code=int(failed))
 
     def _start(self, run_id: str, mode: Any) -> None:
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-        import wandb
-
-        config = self._job.config
+        wandb, config = _wandb(), self._job.config
         self._run = wandb.init(
             id=run_id,
             resume="allow",

@@ -89,3 +89,6 @@ def test_training_goes_on_when_wandb_is_down(model, shards, tmp_path):
     assert [
         row["step"] for path in run.glob("wandb/offline-run-*/*.wandb") for row in history(path) if "loss" in row
     ] == [1, 2]
+    assert [path.name for path in run.glob("wandb/*-*/*.wandb") if "latest" not in str(path)] == [
+        f"run-{RunInfo.read(run).id}.wandb"
+    ]
