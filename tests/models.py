@@ -143,3 +143,10 @@ def memory_after_each_step(config):
                 loop.step(step, loader)
                 live.append(held() - before)
     return live
+
+
+def self_check_errors(config, seat):
+    from megatron_gui.training.self_check import kernel_errors
+
+    with rank_of(config, seat) as (job, trainer):
+        return kernel_errors(job.shape, job.layout.tp, trainer.rank, job.kernels)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from data_prep.errors import InputError
-from data_prep.records.jsonl import parse_json, read_lines
+from data_prep.records.jsonl import is_array, parse_json, read_lines
 from data_prep.records.schema import Record
 
 
@@ -44,8 +44,7 @@ def whole_file(path: Path) -> Iterator[Item]:
 
 def array_or_lines(path: Path) -> Iterator[Item]:
     """The elements of a JSON array, or the lines of JSON Lines. Either comes under either suffix."""
-    first = next(read_lines(path), None)
-    if first and first.content.lstrip(b"\xef\xbb\xbf \t").startswith(b"["):
+    if is_array(path):
         for number, value in enumerate(parse_json(path.read_bytes()), 1):
             yield Item(path, lambda value=value: value, number=number)  # type: ignore[misc]
     else:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, NamedTuple
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator
 
 
 def _on_screen(value: float) -> float:
@@ -13,7 +13,13 @@ def _on_screen(value: float) -> float:
     return value
 
 
-Fraction = Annotated[float, Field(strict=True), AfterValidator(_on_screen)]
+def _not_a_truth_value(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"{str(value).lower()} is not a valid number")
+    return value
+
+
+Fraction = Annotated[float, BeforeValidator(_not_a_truth_value), AfterValidator(_on_screen)]
 
 
 class Size(NamedTuple):

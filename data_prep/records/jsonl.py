@@ -25,10 +25,7 @@ class Line(NamedTuple):
         return parse_json(self.content)
 
     def record(self) -> Record:
-        value = self.json()
-        if isinstance(value, list):
-            raise InputError("the line is a JSON array: write one record on each line, without the brackets")
-        return to_record(value)
+        return to_record(self.json())
 
 
 def parse_json(content: bytes) -> Any:
@@ -36,6 +33,21 @@ def parse_json(content: bytes) -> Any:
         return pydantic_core.from_json(content.removeprefix(codecs.BOM_UTF8))
     except ValueError as error:
         raise InputError(f"not valid UTF-8 JSON: {error}") from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return parse_json(path.read_bytes())
+    except (OSError, InputError) as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+
+
+def is_array(path: Path) -> bool:
+    """Whether the file is one JSON array rather than JSON Lines, judged by both its ends."""
+    with path.open("rb") as file:
+        start = file.read(4096)
+        file.seek(max(0, path.stat().st_size - 4096))
+        return start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[") and not file.read().rstrip().endswith(b"}")
 
 
 def read_lines(path: Path, offset: int = 0, number: int = 1) -> Iterator[Line]:
@@ -61,6 +73,8 @@ def record_files(sources: Iterable[Path]) -> list[Path]:
         found = sorted(source.glob("[!.]*.jsonl")) if source.is_dir() else [source]
         if not found:
             raise InputError(f"{source} holds no .jsonl file; `megatron-gui import` makes them from public datasets")
+        if array := next(filter(is_array, found), None):
+            raise InputError(f"{array} is a JSON array; write one record on each line, without brackets or commas")
         files += [path.parent.resolve() / path.name for path in found]
     return list(dict.fromkeys(files))
 

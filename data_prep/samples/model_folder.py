@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.errors import InputError
-from data_prep.records.jsonl import parse_json
+from data_prep.records.jsonl import read_json
 
+RUN_FILE, CHECKPOINTS = "run.json", "checkpoints"
 RUN_BASE = "base"  # Where a training run keeps these files.
 AGENT_FILE = "megatron_gui.json"  # Names the dialect of an exported model.
 _SMALL_FILES = ["*.json", "*.jinja", "*.txt"]
@@ -28,31 +29,25 @@ def fetch_model(name: str, weights: bool = False) -> Path:
 
 def settings_folder(model: Path) -> Path:
     """Where config.json is, given a model folder, a training run or one of a run's checkpoints."""
-    for folder in (model, model / RUN_BASE, model.parent.parent / RUN_BASE):
-        if (folder / "config.json").is_file():
-            return folder
+    run = model.parent.parent if model.parent.name == CHECKPOINTS else model
+    folder = run / RUN_BASE if (run / RUN_FILE).is_file() else model
+    if (folder / "config.json").is_file():
+        return folder
     raise InputError(f"{model} has no config.json: it is not a Hugging Face model folder, a run or a checkpoint")
-
-
-def read_settings(path: Path) -> dict[str, Any]:
-    try:
-        return parse_json(path.read_bytes())
-    except (OSError, InputError) as error:
-        raise InputError(f"cannot read {path}: {error}") from error
 
 
 def image_settings(folder: Path) -> dict[str, Any]:
     """Transformers 5 nests them in processor_config.json and prefers that copy; published models have a file."""
     nested = folder / "processor_config.json"
-    if nested.is_file() and (settings := read_settings(nested).get("image_processor")):
+    if nested.is_file() and (settings := read_json(nested).get("image_processor")):
         return settings
-    return read_settings(folder / "preprocessor_config.json")
+    return read_json(folder / "preprocessor_config.json")
 
 
 def chat_template(folder: Path) -> str:
     if (path := folder / "chat_template.jinja").is_file():
         return path.read_text(encoding="utf-8")
     for path in (folder / "chat_template.json", folder / "tokenizer_config.json"):
-        if path.is_file() and (template := read_settings(path).get("chat_template")):
+        if path.is_file() and (template := read_json(path).get("chat_template")):
             return template
     raise InputError(f"{folder} has no chat template; copy chat_template.json from the model it was made from")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from data_prep.errors import InputError
 from data_prep.jobs.atomic import write_json, write_text
+from data_prep.jobs.lock import own_folder
 from data_prep.jobs.pool import run_units
 from data_prep.records.jsonl import record_files
 from data_prep.records.rejects import rejects_folder
@@ -50,21 +51,21 @@ def build_shards(
     units = plan_units(files)
     if not units:
         raise InputError(f"found no records in {', '.join(map(str, sources))}")
-    _claim(out, files, overwrite)
-
-    writer = ShardWriter(out, folder, settings)
-    shards = list(progress(run_units(writer.write, units, workers), len(units)))
-    _remove_leftovers(out, {unit.name for unit in units})
-    write_index(out, [writer.rows_path(unit.name) for unit in units], sum(shard.packs for shard in shards))
-    shutil.copyfile(folder / "tokenizer.json", out / "tokenizer.json")  # So that shards can be read without the model.
-    digest = hashlib.sha256(b"".join(column_path(out, name).read_bytes() for name in ("crc32", "size")))
-    manifest = Manifest(**dict(settings), model=model, digest=digest.hexdigest()[:16], shards=shards)
-    write_json(out / MANIFEST, manifest.model_dump())
+    with own_folder(out, UNITS, "a folder of shards"):
+        _begin(out, files, overwrite)
+        writer = ShardWriter(out, folder, settings)
+        shards = list(progress(run_units(writer.write, units, workers), len(units)))
+        _remove_leftovers(out, {unit.name for unit in units})
+        write_index(out, [writer.rows_path(unit.name) for unit in units], sum(shard.packs for shard in shards))
+        shutil.copyfile(folder / "tokenizer.json", out / "tokenizer.json")  # To read them without the model.
+        digest = hashlib.sha256(b"".join(column_path(out, name).read_bytes() for name in ("crc32", "size")))
+        manifest = Manifest(**dict(settings), model=model, digest=digest.hexdigest()[:16], shards=shards)
+        write_json(out / MANIFEST, manifest.model_dump())
     return manifest
 
 
-def _claim(out: Path, files: Sequence[Path], overwrite: bool) -> None:
-    """Take the folder only if that loses nothing. Without its manifest, no trainer opens it half done."""
+def _begin(out: Path, files: Sequence[Path], overwrite: bool) -> None:
+    """Go on only if that loses no shards. Without its manifest, no trainer opens it half done."""
     listing = out / UNITS / "sources.txt"
     names = {str(path) for path in files}
     if listing.exists():
@@ -74,8 +75,6 @@ def _claim(out: Path, files: Sequence[Path], overwrite: bool) -> None:
                 f"{out} holds shards of {dropped[0]}, which is not among these sources. Name it too, choose "
                 "another --out, or replace those shards with --overwrite"
             )
-    elif out.exists() and (not out.is_dir() or any(path.name != UNITS for path in out.iterdir())):
-        raise InputError(f"{out} is not empty and was not made by `pack`; choose another --out")
     write_text(listing, "\n".join(sorted(names)))
     (out / MANIFEST).unlink(missing_ok=True)
 

@@ -2,18 +2,16 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from data_prep.errors import InputError, reason
-from data_prep.samples.model_folder import read_settings
+from data_prep.errors import InputError
+from data_prep.jobs.stored import Versioned
 from data_prep.samples.resize import ResizeRule
 
-FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
 
-class PackSettings(BaseModel):
-    format_version: int = FORMAT_VERSION
+class PackSettings(Versioned):
     tokenizer: str  # Its fingerprint.
     default_system: str | None
     dialect: str
@@ -40,10 +38,4 @@ class Manifest(PackSettings):
         path = folder / MANIFEST
         if not path.is_file():
             raise InputError(f"{folder} has no {MANIFEST}: run `megatron-gui pack` to make shards or to finish them")
-        fields = read_settings(path)
-        if fields.get("format_version", 0) > FORMAT_VERSION:
-            raise InputError(f"{folder} has shard format {fields['format_version']}; upgrade megatron-gui to read it")
-        try:
-            return cls.model_validate(fields)
-        except ValidationError as error:
-            raise InputError(f"{path} is not a shard manifest: {reason(error)}") from error
+        return cls.load(path)

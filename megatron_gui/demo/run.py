@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 from transformers.utils import logging
 
-from data_prep.errors import InputError
 from data_prep.jobs.atomic import new_folder, write_json
+from data_prep.jobs.lock import own_folder
 from data_prep.review.statistics import statistics
 from data_prep.shards.build import build_shards
 from megatron_gui.demo.scoring import best_blind_click, draw_clicks, model_clicks, read_episodes, score
@@ -18,19 +18,19 @@ from megatron_gui.training.export import export
 from megatron_gui.training.loop import train
 
 EPISODES = Path(__file__).with_name("click-test.zip")
-MARK = ".demo"
 SEQ_LEN = 1024
 
 
 def run_demo(out: Path, say: Callable[[str], None]) -> dict[str, float]:
     """Run again in the same folder, it goes on from where it was."""
+    with own_folder(out, "clicks.png", "a demo"):
+        return _demo(out, say)
+
+
+def _demo(out: Path, say: Callable[[str], None]) -> dict[str, float]:
     records, untrained, shards, run, trained = (
         out / name for name in ("records", "untrained", "shards", "run", "model")
     )
-    if out.exists() and not (out / MARK).exists() and any(out.iterdir()):
-        raise InputError(f"{out} is not empty and is not from an earlier demo; choose another --out")
-    out.mkdir(parents=True, exist_ok=True)
-    (out / MARK).touch()
     if not records.exists():
         with new_folder(records) as folder, zipfile.ZipFile(EPISODES) as archive:
             archive.extractall(folder)

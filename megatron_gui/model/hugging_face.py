@@ -12,7 +12,7 @@ from torch import Tensor
 
 from data_prep.errors import InputError
 from data_prep.jobs.atomic import write_json
-from data_prep.samples.model_folder import read_settings
+from data_prep.records.jsonl import read_json
 from megatron_gui.model.store import Rectangle, Store, open_safetensors
 
 SINGLE, INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -49,7 +49,7 @@ def add_folder(store: Store, folder: Path) -> Inventory:
     if (folder / SINGLE).is_file():
         files = [SINGLE]
     elif (folder / INDEX).is_file():
-        files = sorted(set(read_settings(folder / INDEX)["weight_map"].values()))
+        files = sorted(set(read_json(folder / INDEX)["weight_map"].values()))
     else:
         raise InputError(f"{folder} has neither {SINGLE} nor {INDEX}; pickled .bin weights are not read")
     inventory = {}

@@ -7,7 +7,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from data_prep.errors import InputError, reason
-from data_prep.samples.model_folder import image_settings, read_settings
+from data_prep.records.jsonl import read_json
+from data_prep.samples.model_folder import image_settings
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -94,7 +95,7 @@ class ModelShape(Frozen):
 
     @classmethod
     def read(cls, folder: Path) -> "ModelShape":
-        config = read_settings(folder / "config.json")
+        config = read_json(folder / "config.json")
         if (kind := config.get("model_type")) != "qwen2_5_vl":
             raise InputError(f"{folder} holds a {kind} model; only qwen2_5_vl (Qwen2.5-VL, MiMo-VL) can be trained")
         if config.get("quantization_config"):

@@ -8,15 +8,14 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from torch import Tensor
 
-from data_prep.errors import InputError, reason
-from data_prep.samples.model_folder import read_settings
+from data_prep.jobs.stored import Versioned
+from data_prep.samples.model_folder import CHECKPOINTS
 from megatron_gui.model.store import Patch, Rectangle, Store, open_safetensors
 
-FORMAT_VERSION = 1
-CHECKPOINTS, STATE_FILE = "checkpoints", "checkpoint.json"
+STATE_FILE = "checkpoint.json"
 _KEY = re.compile(r"(\w+)/(.+)@(\d+),(\d+)")
 
 
@@ -30,8 +29,7 @@ class Progress(BaseModel):
     tokens: int = 0
 
 
-class CheckpointState(BaseModel):
-    format_version: int = FORMAT_VERSION
+class CheckpointState(Versioned):
     progress: Progress
     files: list[str]
 
@@ -55,13 +53,7 @@ def snapshot(kind: str, patches: Iterable[Patch]) -> dict[str, Tensor]:
 
 
 def read_state(checkpoint: Path) -> CheckpointState:
-    fields = read_settings(checkpoint / STATE_FILE)
-    if fields.get("format_version", 0) > FORMAT_VERSION:
-        raise InputError(f"{checkpoint} has format {fields['format_version']}; upgrade megatron-gui to read it")
-    try:
-        return CheckpointState.model_validate(fields)
-    except ValidationError as error:
-        raise InputError(f"{checkpoint / STATE_FILE} is damaged: {reason(error)}") from error
+    return CheckpointState.load(checkpoint / STATE_FILE)
 
 
 def add_checkpoint(store: Store, checkpoint: Path, kind: str) -> Store:

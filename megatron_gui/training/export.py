@@ -7,7 +7,8 @@ from safetensors.torch import save_file
 
 from data_prep.errors import InputError
 from data_prep.jobs.atomic import new_folder, write_json
-from data_prep.samples.model_folder import AGENT_FILE, read_settings
+from data_prep.records.jsonl import read_json
+from data_prep.samples.model_folder import AGENT_FILE
 from data_prep.samples.resize import ResizeRule
 from megatron_gui.model.hugging_face import copy_settings, loaded_name, write_weights
 from megatron_gui.training.checkpoint import read_state
@@ -40,8 +41,8 @@ def _set_pixel_limits(folder: Path, rule: ResizeRule) -> None:
     size = {"shortest_edge": rule.min_pixels, "longest_edge": rule.max_pixels}
     limits: dict[str, Any] = {"min_pixels": rule.min_pixels, "max_pixels": rule.max_pixels, "size": size}
     if (path := folder / "preprocessor_config.json").exists():
-        write_json(path, read_settings(path) | limits)
-    if (path := folder / "processor_config.json").exists() and "image_processor" in (settings := read_settings(path)):
+        write_json(path, read_json(path) | limits)
+    if (path := folder / "processor_config.json").exists() and "image_processor" in (settings := read_json(path)):
         settings["image_processor"] |= limits
         write_json(path, settings)
 

@@ -1,10 +1,8 @@
 """Begin a run's folder, or check that the run in it is the one being asked for."""
 
-import fcntl
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,31 +11,19 @@ from omegaconf import OmegaConf
 
 from data_prep.errors import InputError
 from data_prep.jobs.atomic import flush_to_disk, write_json, write_text
-from data_prep.samples.model_folder import RUN_BASE, fetch_model
+from data_prep.jobs.lock import own_folder
+from data_prep.samples.model_folder import CHECKPOINTS, RUN_BASE, RUN_FILE, fetch_model
 from megatron_gui.model.hugging_face import copy_settings, published_name, write_weights
 from megatron_gui.model.shape import HEAD
-from megatron_gui.training.checkpoint import CHECKPOINTS, list_checkpoints, read_state
+from megatron_gui.training.checkpoint import list_checkpoints, read_state
 from megatron_gui.training.job import Job
-from megatron_gui.training.weights import RUN_FILE, UNTRAINED, RunInfo, Weights, find_checkpoint, open_weights
+from megatron_gui.training.weights import UNTRAINED, RunInfo, Weights, find_checkpoint, open_weights
 
-LOCK = ".lock"
 WEIGHTS = "the weights at model.path"
 
 
-@contextmanager
-def locked(run: Path) -> Iterator[None]:
-    """Keep two jobs out of one folder. The kernel lets go when the process dies, so no lock is ever stale."""
-    ours = not run.exists() or (run / LOCK).exists() or (run / RUN_FILE).exists()
-    if not ours and (not run.is_dir() or any(path.suffix not in (".log", ".out") for path in run.iterdir())):
-        raise InputError(f"{run} is not empty and is not a training run; choose another run.dir")
-    run.mkdir(parents=True, exist_ok=True)
-    with (run / LOCK).open("a") as file:
-        with suppress(OSError):  # Some cluster file systems have no locks.
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"another job is training in {run}; stop it, or choose another run.dir") from None
-        yield
+def locked(run: Path) -> AbstractContextManager[None]:
+    return own_folder(run, RUN_FILE, "a training run")
 
 
 def source_weights(job: Job) -> Weights:

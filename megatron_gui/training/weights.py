@@ -6,25 +6,24 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel
 from torch import Tensor
 
 from data_prep.errors import InputError
-from data_prep.samples.model_folder import RUN_BASE, read_settings, settings_folder
+from data_prep.jobs.stored import Versioned
+from data_prep.samples.model_folder import RUN_BASE, RUN_FILE, settings_folder
 from data_prep.samples.resize import ResizeRule
 from megatron_gui.model.hugging_face import Inventory, add_folder, published_name
 from megatron_gui.model.shape import EMBEDDING, HEAD, ModelShape
 from megatron_gui.model.store import Patch, Rectangle, Store
 from megatron_gui.model.tuning import Tuning
-from megatron_gui.training.checkpoint import FORMAT_VERSION, STATE_FILE, add_checkpoint, list_checkpoints
+from megatron_gui.training.checkpoint import STATE_FILE, add_checkpoint, list_checkpoints
 
-RUN_FILE, UNTRAINED = "run.json", "untrained"
+UNTRAINED = "untrained"
 
 
-class RunInfo(BaseModel):
+class RunInfo(Versioned):
     """`run.json`. With the `base` folder and one checkpoint, it is a whole model."""
 
-    format_version: int = FORMAT_VERSION
     id: str
     base_model: str
     dialect: str
@@ -38,10 +37,7 @@ class RunInfo(BaseModel):
     def read(cls, run: Path) -> "RunInfo":
         if not (run / RUN_FILE).is_file():
             raise InputError(f"{run} is not a training run: it has no {RUN_FILE}")
-        fields = read_settings(run / RUN_FILE)
-        if fields.get("format_version", 0) > FORMAT_VERSION:
-            raise InputError(f"{run} has format {fields['format_version']}; upgrade megatron-gui to read it")
-        return cls.model_validate(fields)
+        return cls.load(run / RUN_FILE)
 
 
 @dataclass

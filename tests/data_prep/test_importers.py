@@ -87,7 +87,7 @@ def test_imports_share_a_folder_and_a_failed_one_loses_nothing(tmp_path):
         (tmp_path / name).mkdir()
         (tmp_path / name / "train.json").write_text(json.dumps([{"messages": OPENAI["messages"][::2]}]))
         import_dataset("sharegpt", tmp_path / name / "train.json", tmp_path / "out")
-    (tmp_path / "two" / "train.json").write_text("[{")
+    (tmp_path / "two" / "train.json").write_text('[{"mess')
     with pytest.raises(InputError, match=r"train\.json: not valid"):
         import_dataset("sharegpt", tmp_path / "two" / "train.json", tmp_path / "out")
     assert [len(list(read_lines(path))) for path in (tmp_path / "out").glob("*.jsonl")] == [1, 1]

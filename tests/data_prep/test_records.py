@@ -58,6 +58,16 @@ def test_files_as_windows_saves_them(tmp_path):
     assert [line.number for line in lines] == [1, 3]
 
 
+def test_numbers_written_as_text_are_numbers():
+    assert to_record(screen(point=("0.5", "0.25"))) == to_record(screen(point=(0.5, 0.25)))
+
+
+def test_a_json_array_is_named_as_the_cause(tmp_path):
+    (tmp_path / "r.jsonl").write_text(json.dumps([screen(), screen()], indent=1))
+    with pytest.raises(ValueError, match="is a JSON array"):
+        jsonl.record_files([tmp_path])
+
+
 def test_an_oversized_line_spoils_only_itself(tmp_path, monkeypatch):
     monkeypatch.setattr(jsonl, "MAX_LINE_BYTES", 200)
     (tmp_path / "r.jsonl").write_text("x" * 1000 + "\n" + json.dumps(screen()))

@@ -7,7 +7,7 @@ import pytest
 from data_prep.shards.reader import Shards
 from megatron_gui.parallel.launch import start_ranks
 from megatron_gui.training.config import load_config
-from tests.models import assert_same_run, overrides, replicated_weights, train
+from tests.models import assert_same_run, overrides, replicated_weights, self_check_errors, train
 
 pytestmark = pytest.mark.parity
 SETTINGS = ["train.steps=5", "optim.lr=1e-3"]
@@ -59,3 +59,9 @@ def test_replicated_weights_are_identical_on_every_rank_after_20_steps(model, sh
         partial(replicated_weights, load_config(overrides(model, shards, tmp_path, *settings))), 2, False
     )
     assert first == second and {"decoder.final_layernorm.weight", "tower.out.bias"} <= first.keys()
+
+
+def test_the_self_check_works_on_every_rank_of_a_layout(model, shards):
+    config = load_config(overrides(model, shards, "unused", "train.steps=1", "parallel.tp=2", "parallel.pp=2"))
+    for errors in start_ranks(partial(self_check_errors, config), 4, False):
+        assert 0 < max(errors.values()) < 1e-4

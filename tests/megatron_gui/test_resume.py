@@ -101,6 +101,8 @@ def test_a_folder_in_use_or_with_other_files_is_refused(model, shards, tmp_path)
         train(model, shards, tmp_path / "run", *RUN)
     with pytest.raises(InputError, match="not a training run"):
         train(model, shards, tmp_path, *RUN)
+    with pytest.raises(InputError, match="is a folder of shards"):
+        train(model, shards, shards, *RUN)
 
 
 def test_the_keep_rule(model, shards, tmp_path):
