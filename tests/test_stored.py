@@ -12,7 +12,10 @@ from megatron_gui.training.export import export
 from tests.models import train
 from tools.reference import load_model
 
-pytestmark = [pytest.mark.parity, pytest.mark.parametrize("stored", sorted(Path(__file__).with_name("stored").iterdir()))]
+pytestmark = [
+    pytest.mark.parity,
+    pytest.mark.parametrize("stored", sorted(Path(__file__).with_name("stored").iterdir())),
+]
 
 
 def test_records_and_shards(stored, tmp_path):

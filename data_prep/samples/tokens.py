@@ -87,12 +87,14 @@ class ChatTokenizer:
     @cached_property
     def default_system(self) -> str | None:
         """The system prompt that the model's template adds at inference to a conversation without one."""
+        from jinja2 import TemplateError
         from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-        template = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True).from_string(
-            chat_template(self.folder)
-        )
-        text = template.render(messages=[{"role": "user", "content": "?"}], add_generation_prompt=False)
+        try:
+            jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+            text = jinja.from_string(chat_template(self.folder)).render(messages=[{"role": "user", "content": "?"}])
+        except TemplateError as error:
+            raise InputError(f"cannot render the chat template of {self.folder}: {error}") from error
         match = re.fullmatch(
             r"(?:<\|im_start\|>system\n(.*)<\|im_end\|>\n)?<\|im_start\|>user\n\?<\|im_end\|>\n?", text, re.DOTALL
         )

@@ -152,7 +152,8 @@ class Segments:
         if rest := pairs[split:]:
             qs, ks = zip(*rest, strict=True)
             q_starts, k_starts = (torch.tensor([0, *accumulate(x)], dtype=torch.int32) for x in (qs, ks))
-            runs.append((Flash(q_starts, k_starts, (max(qs), max(ks)), causal), sum(qs), sum(ks)))
+            longest = max(2, *qs), max(2, *ks)  # An upper bound. At 1 the kernel takes its path for decoding.
+            runs.append((Flash(q_starts, k_starts, longest, causal), sum(qs), sum(ks)))
         calls, q_at, k_at = [], 0, 0
         for kernel, q_rows, k_rows in runs:
             calls.append((kernel, slice(q_at, q_at + q_rows), slice(k_at, k_at + k_rows)))

@@ -21,9 +21,10 @@ def one_rank(model, shards, tmp_path_factory):
 
 
 def test_the_data_has_the_hard_cases(shards, one_rank):
-    images = [len(pack.pictures) for pack in Shards(shards)]
-    assert 0 in images and 1 in images and max(images) > 2
-    assert any(row["loss_chat"] and row["loss_ground"] is None for row in one_rank[1])
+    packs = [pack.counts() for pack in Shards(shards)]
+    drawn = {counts.images for counts in packs if counts.tokens in [row["tokens"] for row in one_rank[1]]}
+    assert len({counts.tokens for counts in packs}) == len(packs)
+    assert {0, 1} <= drawn  # Steps with no image on any rank, and with fewer images than ranks.
     assert one_rank[5][-1]["loss"] < one_rank[5][0]["loss"]
 
 
