@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from safetensors.torch import save_file
 from torch import Tensor
 
 from data_prep.errors import InputError
 from data_prep.jobs.atomic import write_json
 from data_prep.records.jsonl import read_json
-from megatron_gui.model.store import Rectangle, Store, open_safetensors
+from megatron_gui.model.store import Rectangle, Store, open_safetensors, write_safetensors
 
 SINGLE, INDEX = "model.safetensors", "model.safetensors.index.json"
 SETTINGS = ("*config.json", "*token*.json", "chat_template.*", "vocab.json", "merges.txt", "LICENSE*")
@@ -86,7 +85,7 @@ def write_weights(folder: Path, inventory: Inventory, read: Callable[[str, tuple
         tensors = {
             key: read(published_name(key), inventory[key].shape).to(DTYPES[inventory[key].dtype]) for key in keys
         }
-        save_file(tensors, folder / name, metadata={"format": "pt"})
+        write_safetensors(folder / name, tensors)
 
 
 def _files(inventory: Inventory) -> Iterator[list[str]]:

@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 
 import torch
 from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 from torch import Tensor
 
 from data_prep.errors import InputError
+from data_prep.jobs.atomic import flush_to_disk
 
 
 class Rectangle(NamedTuple):
@@ -50,6 +52,12 @@ def open_safetensors(path: Path) -> Any:
         return safe_open(path, "pt")
     except (OSError, SafetensorError) as error:
         raise InputError(f"cannot read {path}: {error}. The file is missing, damaged or only partly copied") from error
+
+
+def write_safetensors(path: Path, tensors: dict[str, Tensor]) -> None:
+    save_file(tensors, path, metadata={"format": "pt"})
+    path.chmod(path.parent.stat().st_mode & 0o666)  # The library lets only the owner read, whatever the umask.
+    flush_to_disk(path)
 
 
 class Store:

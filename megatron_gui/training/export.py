@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import save_file
-
 from data_prep.errors import InputError
 from data_prep.jobs.atomic import new_folder, write_json
 from data_prep.records.jsonl import read_json
 from data_prep.samples.model_folder import AGENT_FILE
 from data_prep.samples.resize import ResizeRule
 from megatron_gui.model.hugging_face import copy_settings, loaded_name, write_weights
+from megatron_gui.model.store import write_safetensors
 from megatron_gui.training.checkpoint import read_state
 from megatron_gui.training.weights import RunInfo, Weights, find_checkpoint, open_checkpoint, open_weights
 
@@ -53,7 +52,7 @@ def _write_adapter(folder: Path, weights: Weights, info: RunInfo) -> None:
         f"base_model.model.{loaded_name(name)}": weights.store.read(name, size)
         for name, size in tuning.adapter_tensors(weights.shape).items()
     }
-    save_file(tensors, folder / "adapter_model.safetensors", metadata={"format": "pt"})
+    write_safetensors(folder / "adapter_model.safetensors", tensors)
     (folder / "config.json").unlink()  # With it, loaders take the folder for a whole model.
     settings = {
         "peft_type": "LORA",

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
-from safetensors.torch import save_file
 from torch import Tensor
 from torch import distributed as dist
 
 from data_prep.jobs.atomic import flush_to_disk, write_json
+from megatron_gui.model.store import write_safetensors
 from megatron_gui.parallel.stopping import RunFailed
 from megatron_gui.training.checkpoint import (
     STATE_FILE,
@@ -58,8 +58,7 @@ class Saver:
 
         def write_part() -> None:
             partial.mkdir(parents=True, exist_ok=True)
-            save_file(tensors, partial / files[dist.get_rank()])
-            flush_to_disk(partial / files[dist.get_rank()])
+            write_safetensors(partial / files[dist.get_rank()], tensors)
 
         def commit() -> None:
             if first:

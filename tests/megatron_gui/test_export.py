@@ -58,6 +58,7 @@ def test_import_then_export_returns_the_source(model, tied_model, shards, tmp_pa
     export(tmp_path / "run", out := tmp_path / "out")
     torch.testing.assert_close(tensors(out), tensors(source), rtol=0, atol=0)
     assert (out / "config.json").read_bytes() == (source / "config.json").read_bytes()
+    assert len({path.stat().st_mode for path in out.iterdir()}) == 1
     _, report = reference.Qwen2_5_VLForConditionalGeneration.from_pretrained(out, output_loading_info=True)
     assert not report["missing_keys"]
 
