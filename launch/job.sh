@@ -2,7 +2,7 @@
 # The body of the training jobs: one rank for each task, a save at the time-limit warning, and requeueing.
 #
 #   CONTAINER_IMAGE, CONTAINER_MOUNTS  run in this Pyxis image instead of the repository's .venv
-#   MAX_CRASHES                        how many crashes in a row are requeued (3)
+#   MAX_CRASHES                        how many crashes are requeued between orderly stops (3)
 set -uo pipefail
 
 readonly refused=2 stopped=75  # As in megatron_gui/parallel/stopping.py.
@@ -50,7 +50,7 @@ if ((code == stopped)); then
     rm -f "$crashes"
 else
     echo "$code" >>"$crashes"
-    (($(wc -l <"$crashes") > ${MAX_CRASHES:-3})) && finish "Not requeued: too many crashes in a row."
+    (($(wc -l <"$crashes") > ${MAX_CRASHES:-3})) && finish "Not requeued: too many crashes."
 fi
 echo "Requeueing after exit code $code."
 scontrol requeue "$SLURM_JOB_ID"

@@ -23,7 +23,8 @@ class PackRef(NamedTuple):
 
 
 class Corpus:
-    def __init__(self, folders: Sequence[Path], objectives: Collection[str]) -> None:
+    def __init__(self, folders: Sequence[Path], objectives: Collection[str], held_out: bool = False) -> None:
+        self._held_out = held_out
         self.sources, self.objectives = [Shards(folder) for folder in folders], set(objectives)
         self._columns = [column for column, objective in enumerate(OBJECTIVES) if objective in objectives]
         self.tokens = [self._kept(source.index["tokens"]) for source in self.sources]  # Of each pack.
@@ -61,9 +62,8 @@ class Corpus:
         try:
             return self.sources[ref.source].read(ref.number).keeping(self.objectives)
         except DamagedPack as error:
-            raise DamagedPack(
-                f"{error}. Restore the shard, or add {self.name(ref)} to data.skip_packs=[...]"
-            ) from error
+            way_out = "set data.validation=null" if self._held_out else f"add {self.name(ref)} to data.skip_packs=[...]"
+            raise DamagedPack(f"{error}. Restore the shard, or {way_out}") from error
 
     def supervised_tokens(self, refs: Sequence[PackRef]) -> np.ndarray:
         """By objective, exactly."""

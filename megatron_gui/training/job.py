@@ -124,7 +124,7 @@ class Job:
         if not folders or (data.weights and (len(data.weights) != len(folders) or min(data.weights) <= 0)):
             raise InputError(f"data.weights needs one number above zero for each of the {len(folders)} in data.path")
         self.corpus = Corpus(folders, objectives)
-        self.validation = Corpus([_path(data.validation)], objectives) if data.validation else None
+        self.validation = Corpus([_path(data.validation)], objectives, held_out=True) if data.validation else None
         for corpus in filter(None, (self.corpus, self.validation)):
             corpus.check_fits(self.tokenizer, tower.patch * tower.merge, like=self.corpus)
         self.skipped = set(map(self.corpus.find, data.skip_packs))

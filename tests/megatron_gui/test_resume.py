@@ -143,6 +143,8 @@ def test_a_damaged_pack_names_its_way_out(model, shards, tmp_path):
         file.write(b"damage")
     with pytest.raises(DamagedPack, match=r"add shard-000000-00002 to data\.skip_packs"):
         train(model, damaged, tmp_path / "run", *settings)
+    with pytest.raises(DamagedPack, match=r"set data\.validation=null"):
+        train(model, shards, tmp_path / "validated", "train.steps=1", f"data.validation={damaged}")
     rows = train(model, damaged, tmp_path / "run", *settings, "data.skip_packs=[shard-000000-00002]")
     assert sum(row["samples"] for row in rows) == sum(
         p.counts().samples for n, p in enumerate(Shards(shards)) if n != 2
