@@ -101,7 +101,6 @@ def print_clusters(model: Path, shards: Path) -> None:
     print("SIMULATED: GPUs | layout | packs a step | idle, dealt by cost | idle, dealt in turn | days at 50% MFU")
     for gpus, more in [
         *((2**n, []) for n in range(3, 9)),
-        (256, ["parallel.tp=4", "parallel.pp=1"]),
         (256, ["parallel.tp=2", "parallel.pp=4"]),
     ]:
         paths = [f"model.path={model}", f"data.path={shards}", "run.dir=unused"]
