@@ -19,7 +19,7 @@ from data_prep.shards.reader import Shards
 from megatron_gui.loading.arrange import GroupRows, arrange
 from megatron_gui.loading.collate import Collator
 from megatron_gui.loading.patches import windows
-from megatron_gui.model import head
+from megatron_gui.model import head, segments
 from megatron_gui.model.attention import Attend
 from megatron_gui.model.shape import ModelShape
 from megatron_gui.model.tuning import Tuning
@@ -81,6 +81,26 @@ def test_branches_see_their_prefix_and_themselves_only(backend, lengths):
 @pytest.mark.parametrize("head_size", [80, 128])
 def test_long_trunks_cut_inside_the_prefix_or_the_branch(backend, head_size):
     check_attention([[1030, 20, 7, 7], [0, 5], [30, 1100, 3]], backend, head_size)
+
+
+def test_the_gpu_plan_with_its_two_kernels_replaced_by_the_definition(monkeypatch):
+    """This checks which rows each kernel is given. Only tools/gpu_check.py can check the kernels themselves."""
+
+    def each_segment(flash):
+        lengths = [starts.diff().tolist() for starts in (flash.q_starts, flash.k_starts)]
+        assert all(max(found) <= bound for found, bound in zip(lengths, flash.longest, strict=True))
+        return segments.Segments.of("plain", *lengths, flash.causal)
+
+    def recurring(count, causal):
+        batched.append(count)
+        return segments.Plain(count, causal)
+
+    batched = []
+    monkeypatch.setattr(segments, "Cudnn", recurring)
+    monkeypatch.setattr(segments.Flash, "forward", lambda self, *tensors: each_segment(self).forward(*tensors))
+    monkeypatch.setattr(segments.Flash, "backward", lambda self, *tensors: each_segment(self).backward(*tensors))
+    check_attention([[1030, 20, 7, 7], [0, 5], [30, 1100, 3], [9, 4, 4]], "cuda")
+    assert batched == [2]  # Both long trunks were cut to 1,024 and went in one call.
 
 
 def test_hand_worked_positions(model):
