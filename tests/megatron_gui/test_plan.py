@@ -94,7 +94,7 @@ def bench(tmp_path_factory):
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    "layout", ["", "parallel.tp=2", "parallel.pp=2", "parallel.dp=2 recompute.tower=8 recompute.decoder=8"]
+    "layout", ["", "parallel.tp=2", "parallel.pp=2", "parallel.dp=2", "recompute.tower=8 recompute.decoder=8"]
 )
 def test_planned_memory_is_within_15_percent(bench, layout):
     config = load_config(
