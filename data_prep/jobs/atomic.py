@@ -24,7 +24,7 @@ def flush_to_disk(path: Path) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = _scratch(path)
+    scratch = partial_path(path)
     try:
         yield scratch
         flush_to_disk(scratch)
@@ -39,7 +39,7 @@ def new_folder(path: Path) -> Iterator[Path]:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} exists and is not empty; remove it or choose another folder")
     path = path.resolve()
-    scratch = _scratch(path)
+    scratch = partial_path(path)
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
     try:
@@ -49,7 +49,8 @@ def new_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _scratch(path: Path) -> Path:
+def partial_path(path: Path) -> Path:
+    """The hidden name that a file or folder has while it is not whole."""
     return path.with_name(f".{path.name}.partial")
 
 

@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 from torch import distributed as dist
 
-from data_prep.jobs.atomic import flush_to_disk, write_json
+from data_prep.jobs.atomic import flush_to_disk, partial_path, write_json
 from megatron_gui.model.store import write_safetensors
 from megatron_gui.parallel.stopping import RunFailed
 from megatron_gui.training.checkpoint import (
@@ -53,7 +53,7 @@ class Saver:
 
     def _write(self, tensors: dict[str, Tensor], progress: Progress) -> None:
         final, first = checkpoint_path(self._run, progress.step), dist.get_rank() == 0
-        partial = _hidden(final)
+        partial = partial_path(final)
         files = [f"rank-{rank:05d}.safetensors" for rank in range(dist.get_world_size())]
 
         def write_part() -> None:
@@ -91,8 +91,4 @@ class Saver:
         every = self._config.keep_every
         for step, path in list(list_checkpoints(self._run).items())[: -self._config.keep]:
             if not every or step % every:
-                shutil.rmtree(path.rename(_hidden(path)))  # Renamed first: a half-deleted one must not look whole.
-
-
-def _hidden(checkpoint: Path) -> Path:
-    return checkpoint.with_name(f".{checkpoint.name}.partial")
+                shutil.rmtree(path.rename(partial_path(path)))  # A half-deleted one must not look whole.
