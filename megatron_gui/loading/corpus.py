@@ -44,7 +44,7 @@ class Corpus:
             if (manifest.dialect, manifest.resize) != (like.manifest.dialect, like.manifest.resize):
                 raise InputError(
                     f"{source.folder} and {like.sources[0].folder} differ in dialect or pixel limits, and a model can "
-                    f"be exported with only one of each. {again} the same --dialect and --max-image-tokens"
+                    f"be exported with only one of each. {again} the same --model and --max-image-tokens"
                 )
 
     def name(self, ref: PackRef) -> str:
