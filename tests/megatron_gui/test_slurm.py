@@ -53,12 +53,16 @@ class Cluster:
     def finish(self, job):
         """The job's last state and how often it was requeued."""
 
+        released = {"0"}
+
         def ended():
-            now = self.field(job, "State")
-            if now == "PENDING":  # SLURM holds a requeued job back for two minutes.
-                subprocess.run(
-                    ["scontrol", "update", f"JobId={job}", "StartTime=now"], env=self.env, capture_output=True
-                )
+            now, restarts = self.field(job, "State"), self.field(job, "RestartCnt")
+            if now == "PENDING" and restarts not in released:
+                # SLURM holds a requeued job back for two minutes. Started within the second in which its last
+                # credential was revoked, it would be refused.
+                command = ["scontrol", "update", f"JobId={job}", "StartTime=now+3"]
+                if subprocess.run(command, env=self.env, capture_output=True).returncode == 0:
+                    released.add(restarts)
             return now in ("COMPLETED", "FAILED", "CANCELLED") and now
 
         return wait_for(ended, 300, 0.5), int(self.field(job, "RestartCnt"))
