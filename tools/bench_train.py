@@ -84,6 +84,8 @@ def run_peer(folder: Path, options: argparse.Namespace, compiled: bool) -> Rows:
     from tools.peer import Peer
     from tools.reference import read_samples
 
+    if ON_GPU:  # The loader's threads and workers take the cores.
+        torch.set_num_threads(1)
     peer, rows = (
         Peer(folder / "model", {"bf16": torch.bfloat16, "fp32": torch.float32}[options.precision], compiled),
         {},

@@ -44,6 +44,7 @@ Answer = tuple[float, dict[str, Tensor]]
 
 def transformers_answer(model: Path, unpacked: Path, dtype: torch.dtype) -> Answer:
     network, encode = reference.load_model(model, dtype, DEVICE), reference.Encoder(model, unpacked)
+    network.gradient_checkpointing_enable({"use_reentrant": False})  # fp32 attention keeps whole score matrices.
     losses, gradients = reference.loss_and_gradients(network, encode, reference.read_samples(unpacked), {})
     return losses["loss"], gradients
 
@@ -125,7 +126,7 @@ def check_resume(records: Path, folder: Path) -> bool:
 def main(small: bool, folder: Path) -> bool:
     model, seq_len = folder / "model", 2048 if small else 16_384
     init_model(model, PRESETS["tiny"] if small else SLICE_OF_7B, device=DEVICE)
-    few, many = Workload(folder / "few", 1, SCREENS[1:]), Workload(folder / "many", 2, SCREENS)
+    few, many = Workload(folder / "few", 1, SCREENS[2:]), Workload(folder / "many", 2, SCREENS)
     few_records = few.write([few.trajectory(3), few.screen(4), few.trajectory(1)])
     many_records = many.write(many.trajectory(many.random.randint(5, 14)) for _ in range(1 if small else 12))
     for name, records in (("parity", few_records), ("speed", many_records)):

@@ -107,8 +107,12 @@ class Peer:
     def steps(self, unpacked: Path, samples: Sequence[Chat], seq_len: int, count: int) -> Iterator[dict[str, float]]:
         data = MicroBatches(self.folder, unpacked, samples, seq_len, self.dtype)
         workers = max(1, available_cores() - 2)
+        order = range(count * len(data.bins))
+        # Spawned, as they would be in this spawned process, the workers take minutes to start one after another.
         batches = iter(
-            DataLoader(data, None, sampler=range(count * len(data.bins)), num_workers=workers, pin_memory=ON_GPU)
+            DataLoader(
+                data, None, sampler=order, num_workers=workers, pin_memory=ON_GPU, multiprocessing_context="fork"
+            )
         )
         for _ in range(count):
             start = time.perf_counter()
