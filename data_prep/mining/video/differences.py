@@ -59,6 +59,7 @@ class Comparer:
         self.size = size
         self.shrink = max(round(math.hypot(*size) / WORKING_DIAGONAL), 1)
         self.step = CELL * self.shrink
+        self.scratch = np.empty(size.width * size.height, np.uint8)  # A new one each time costs more than its use.
         self.cursor_side = CURSOR_SIDE * math.hypot(*size) / self.shrink
 
     def compare(self, before: Planes, after: Planes, doubt: float = 1.0) -> tuple[list[Patch], list[Box]]:
@@ -110,7 +111,8 @@ class Comparer:
         left, top, right, bottom = self.size.width, self.size.height, 0, 0
         for old, new, step in zip(before, after, (self.step, self.step // 2, self.step // 2), strict=True):
             if cv2.norm(old, new, cv2.NORM_INF) > FAINT:
-                x, y, width, height = cv2.boundingRect(cv2.threshold(cv2.absdiff(old, new), FAINT, 1, 0)[1])
+                scratch = cv2.absdiff(old, new, self.scratch[: old.size].reshape(old.shape))
+                x, y, width, height = cv2.boundingRect(cv2.threshold(scratch, FAINT, 1, cv2.THRESH_BINARY, scratch)[1])
                 left, top = min(left, x // step - 1), min(top, y // step - 1)
                 right, bottom = max(right, (x + width) // step + 2), max(bottom, (y + height) // step + 2)
         limits = self.size.width // self.step, self.size.height // self.step

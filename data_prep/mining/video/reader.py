@@ -1,7 +1,8 @@
 """The frame that a player shows at a given time, whatever the container, codec or frame rate."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -21,6 +22,8 @@ SLACK = 1e-3
 # Left to itself FFmpeg also opens playlists, which can name other files and addresses.
 CONTAINERS = "mov,matroska,avi,flv,mpegts,mpeg,asf,ogg,gif"
 
+Frames = Iterator[tuple[int, av.VideoFrame]]  # With their stamps.
+
 
 class Planes(NamedTuple):
     """An upright frame as the codec holds it: brightness, and two colour planes of half the size."""
@@ -36,12 +39,12 @@ class Video:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         with self._open() as (container, stream):
-            first = next(container.decode(stream), None)
+            origin, first = next(_frames(container, stream), (0, None))
             if first is None:
                 raise self._damaged("it holds no frame")
             self._turns = round(first.rotation / 90) % 4  # Quarter turns, anticlockwise.
             self._stored = Size(round(first.width * (stream.sample_aspect_ratio or 1)), first.height)
-            self._origin, self._tick = _stamp(first), float(stream.time_base)
+            self._origin, self._tick = origin, float(stream.time_base)
         self.size = Size(*self._stored[::-1]) if self._turns % 2 else self._stored
         self._index()
 
@@ -54,19 +57,20 @@ class Video:
     def number_at(self, seconds: float) -> int:
         return max(bisect_right(self.times, seconds + SLACK) - 1, 0)
 
-    def decode(self, numbers: Iterable[int]) -> Iterator[tuple[int, av.VideoFrame]]:
+    def decode(self, numbers: Sequence[int]) -> Iterator[tuple[int, av.VideoFrame]]:
         """The frames with these rising numbers, one in memory at a time."""
         with self._open() as (container, stream):
-            frames, reached = container.decode(stream), -1
+            needed = {self._stamps[number] for number in numbers}
+            frames, reached = _frames(container, stream, needed), -1
             for number in numbers:
                 wanted = self._stamps[number]
                 key = bisect_right(self._keys, wanted) - 1
                 if key > 0 and self._keys[key] > self._stamps[reached + 1]:
-                    frames = self._seek(container, stream, key, wanted)
-                for frame in frames:
+                    frames = self._seek(container, stream, key, wanted, needed)
+                for stamp, frame in frames:
                     if frame.is_corrupt:
                         raise self._damaged(f"a frame near {self.times[number]:.1f} s is corrupt")
-                    if _stamp(frame) >= wanted:
+                    if stamp >= wanted:
                         break
                 else:
                     raise self._damaged(f"the frame at {self.times[number]:.1f} s cannot be decoded")
@@ -99,7 +103,7 @@ class Video:
         keys, last_of_any_stream = [], 0.0
         with self._open() as (container, stream):
             for packet in container.demux():
-                stamp = packet.dts if packet.pts is None else packet.pts
+                stamp = _stamp(packet, container)
                 if stamp is None or not packet.size:
                     continue
                 last_of_any_stream = max(last_of_any_stream, float((stamp + (packet.duration or 0)) * packet.time_base))
@@ -121,12 +125,12 @@ class Video:
         if self.duration > MAX_SECONDS:
             raise InputError(f"{self.path} lasts longer than the limit of {MAX_SECONDS // 3600} hours; split it")
 
-    def _seek(self, container: Any, stream: Any, key: int, wanted: int) -> Iterator[av.VideoFrame]:
+    def _seek(self, container: Any, stream: Any, key: int, wanted: int, needed: set[int]) -> Frames:
         """Containers without an index land late, so step back until the first frame is early enough."""
         for stamp in (*self._keys[max(key - 2, 0) : key + 1][::-1], self._keys[0] - round(1 / self._tick)):
             container.seek(stamp, stream=stream)
-            frames = container.decode(stream)
-            if (first := next(frames, None)) is not None and _stamp(first) <= wanted:
+            frames = _frames(container, stream, needed)
+            if (first := next(frames, None)) is not None and first[0] <= wanted:
                 return chain([first], frames)
         raise self._damaged("seeking in it fails")
 
@@ -152,8 +156,21 @@ class Video:
         return InputError(f"{self.path} is damaged or is not a video: {why}; download or export it again")
 
 
-def _stamp(frame: av.VideoFrame) -> int:
-    return (frame.dts if frame.pts is None else frame.pts) or 0
+def _stamp(packet: Any, container: Any) -> int | None:
+    return packet.dts if packet.pts is None or container.format.name == "avi" else packet.pts
+
+
+def _frames(container: Any, stream: Any, needed: set[int] | None = None) -> Frames:
+    """Frames that are not needed, and that no other frame builds on, are not decoded."""
+    counted = container.format.name == "avi"  # It stores no times to show frames at, only their number.
+    stamps: deque[int] = deque(maxlen=64)
+    for packet in container.demux(stream):
+        if (stamp := _stamp(packet, container)) is not None:
+            stamps.append(stamp)
+        if needed is not None and not counted and stream.codec_context.name == "h264":
+            stream.codec_context.skip_frame = "DEFAULT" if stamp in needed else "NONREF"
+        for frame in packet.decode():
+            yield stamps.popleft() if stamps and (counted or frame.pts is None) else frame.pts, frame
 
 
 def _pixels(plane: Any) -> np.ndarray:
