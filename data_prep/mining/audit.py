@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 from data_prep.errors import InputError, reason
 from data_prep.importers.input_log import InputLog
 from data_prep.mining.video.places import distance
-from data_prep.mining.video.screenshots import screenshot_seconds
 from data_prep.records.actions import Action
 from data_prep.records.geometry import Point, Size
 from data_prep.records.images import read_plain
 from data_prep.records.jsonl import read_lines, record_files
-from data_prep.records.schema import Step, Trajectory
+from data_prep.records.schema import Trajectory
 
 SECONDS = 1.0
 NEAR = 0.02  # Of the diagonal.
@@ -157,7 +156,9 @@ def _by_video(source: Path) -> dict[str, Found]:
     for line in (line for path in record_files([source]) for line in read_lines(path)):
         try:
             record = line.record()
-            if isinstance(record, Trajectory) and any(step.time is None for step in _inputs(record)):
+            if isinstance(record, Trajectory) and any(
+                s.time is None and s.action.type not in NO_INPUT for s in record.steps
+            ):
                 raise ValueError("a step has no time, so it cannot be compared with a log")
         except ValueError as error:
             raise InputError(f"{line.path}:{line.number}: {reason(error)}") from error
@@ -170,13 +171,15 @@ def _source(record: Trajectory) -> dict[str, Any]:
     return record.source if isinstance(record.source, dict) else {}
 
 
-def _inputs(record: Trajectory) -> list[Step]:
-    return [step for step in record.steps if step.action.type not in NO_INPUT]
-
-
 def _events(found: Found) -> list[Event]:
-    steps = [step for _, record in found for step in _inputs(record)]
-    events = (Event(step.time or 0.0, step.action, screenshot_seconds(step.image)) for step in steps)
+    events = []
+    for _, record in found:
+        notes = _source(record).get("steps")
+        if not isinstance(notes, list) or len(notes) != len(record.steps):
+            notes = [{}] * len(record.steps)
+        for step, note in zip(record.steps, notes, strict=True):
+            if step.action.type not in NO_INPUT:
+                events.append(Event(step.time or 0.0, step.action, note.get("screenshot_time")))
     return sorted(events, key=lambda event: event.time)
 
 

@@ -89,9 +89,12 @@ class Comparer:
         for x, y, width, height, _ in _islands(ink_cells):
             if max(width, height) * CELL > self.cursor_side + CELL:
                 continue
-            part = inked[y * CELL : (y + height) * CELL, x * CELL : (x + width) * CELL]
-            inner_x, inner_y, inner_width, inner_height = cv2.boundingRect(part)
-            if inner_width <= 2 or cv2.countNonZero(part) <= 3:  # A caret or a speck.
+            inside = np.s_[y * CELL : (y + height) * CELL, x * CELL : (x + width) * CELL]
+            inner_x, inner_y, inner_width, inner_height = cv2.boundingRect(inked[inside])
+            # A caret is one or two strong columns, which a codec smears over a few weak ones.
+            columns_inked = sharp[inside].sum(0, np.int32)
+            thin = np.count_nonzero(columns_inked > 0.4 * columns_inked.max()) <= 2 and inner_width <= CELL + 1
+            if thin or cv2.countNonZero(inked[inside]) <= 3:
                 ink_cells[y : y + height, x : x + width] = False
             else:
                 spots.append(to_box(x * CELL + inner_x, y * CELL + inner_y, inner_width, inner_height))

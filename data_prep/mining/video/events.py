@@ -13,6 +13,7 @@ from data_prep.records.geometry import Box, Point, Size
 
 # Seconds.
 MOVE_PAUSE = 0.15  # A longer halt ends a move.
+CREEPING = 0.15  # A move begins and ends too slowly to be followed.
 CHANGE_PAUSE = 0.25  # A press, its release and the repaint are one change.
 TYPING_PAUSE = 0.7
 # Shares of the diagonal.
@@ -95,11 +96,12 @@ def find_moves(samples: Sequence[Difference], size: Size) -> list[Move]:
             chain = []
         if not sample.spots or len(sample.spots) > 8:
             continue
-        following = samples[place + 1].patches if place + 1 < len(samples) else []
+        soon = (later.patches for later in samples[place + 1 : place + 3] if later.time - sample.time < MOVE_PAUSE)
+        following = next(filter(None, soon), [])  # A recorder that falls behind repeats frames.
         # Where it arrived, it must leave again in the next frame, unless it stops.
         leaving = [spot for spot in sample.spots if any(gap(spot, patch.box, size) < TOUCH for patch in following)]
         if not chain:
-            if leaving or len(sample.spots) == 2:
+            if (leaving or len(sample.spots) == 2) and not is_major(sample.patches):
                 known = moves[-1].end if moves else Point(0.5, 0.5)
                 by_distance = sorted(sample.spots, key=lambda spot: gap(spot, known, size))
                 left = [spot for spot in by_distance if spot not in leaving] or by_distance
@@ -108,7 +110,7 @@ def find_moves(samples: Sequence[Difference], size: Size) -> list[Move]:
         last = chain[-1][1]
         if not any(gap(patch.box, last, size) < TOUCH for patch in sample.patches):
             continue
-        away = [spot for spot in sample.spots if TOUCH < gap(spot, last, size) < LEAP]
+        away = [spot for spot in sample.spots if gap(spot, last, size) < LEAP and not _overlap(spot, last)]
         going = len(chain) > 1 and distance(chain[-2][1].centre, last.centre, size) > KEYSTROKES / 2
         onward = [spot for spot in away if spot in leaving] or (away if going else [])
         spot = min(onward or sample.spots, key=lambda spot: distance(spot.centre, last.centre, size))
@@ -117,14 +119,21 @@ def find_moves(samples: Sequence[Difference], size: Size) -> list[Move]:
     return moves + _as_move(chain, origin, size)
 
 
+def _overlap(a: Box, b: Box) -> bool:
+    shared = max(min(a.x2, b.x2) - max(a.x1, b.x1), 0) * max(min(a.y2, b.y2) - max(a.y1, b.y1), 0)
+    return shared > 0.2 * min(a.area, b.area)
+
+
 def _as_move(chain: list[tuple[float, Box]], origin: Point, size: Size) -> list[Move]:
     """Typing makes a chain too, but a slow one that runs along a line to the right."""
     if len(chain) < 2:
         return []
     path = [origin, *(spot.centre for _, spot in chain)]
-    longest = max(distance(a, b, size) for a, b in pairwise(path))
+    steps = [distance(a, b, size) for a, b in pairwise(path)]
     off_line = distance(origin, Point(min(origin.x, path[-1].x), path[-1].y), size)
-    travels = longest > KEYSTROKES or off_line > KEYSTROKES * 0.6
+    reach = max(distance(path[1], point, size) for point in path[2:])
+    spins = reach < 2 * KEYSTROKES and sum(steps[1:]) > 1.8 * reach  # A busy sign turns on the spot.
+    travels = (max(steps) > KEYSTROKES or off_line > KEYSTROKES * 0.6) and not spins
     return [Move(chain[0][0], chain[-1][0], origin, path[-1])] if travels else []
 
 
@@ -132,13 +141,16 @@ def find_changes(samples: Sequence[Difference], moves: Sequence[Move], size: Siz
     changes: list[Change] = []
     upcoming = 0
     for sample in samples:
-        while upcoming < len(moves) and moves[upcoming].stop < sample.time:
+        while upcoming < len(moves) and moves[upcoming].stop < sample.time - CREEPING:
             upcoming += 1
-        moving = upcoming < len(moves) and moves[upcoming].start <= sample.time
-        patches = sample.patches
+        patches, moving = sample.patches, False
         major = is_major(patches)
-        if moving and not major:
-            patches = [p for p in patches if not (p.ink > p.area / 2 and is_small(p.box, size))]
+        for move in [] if major else moves[upcoming : upcoming + 2]:
+            if move.start <= sample.time <= move.stop:
+                patches, moving = [patch for patch in patches if not _could_be_cursor(patch, size)], True
+            elif move.start - sample.time < CREEPING:
+                place = move.origin if sample.time < move.start else move.end
+                patches = [p for p in patches if not (_could_be_cursor(p, size) and gap(p.box, place, size) < TOUCH)]
         if not patches:
             continue
         box, area = around(patch.box for patch in patches), sum(patch.area for patch in patches)
@@ -150,6 +162,10 @@ def find_changes(samples: Sequence[Difference], moves: Sequence[Move], size: Siz
             )
         changes.append(new)
     return changes
+
+
+def _could_be_cursor(patch: Patch, size: Size) -> bool:
+    return patch.ink > patch.area / 2 and is_small(patch.box, size)
 
 
 def is_small(box: Box, size: Size) -> bool:

@@ -8,7 +8,7 @@ from typing import TypeVar
 from data_prep.jobs.atomic import write_text
 from data_prep.jobs.stored import Versioned
 from data_prep.mining.video.clips import Span
-from data_prep.mining.video.differences import Difference, differences
+from data_prep.mining.video.differences import RATE, Difference, differences
 from data_prep.mining.video.events import Change, Move, find_changes, find_moves, without_overlays
 from data_prep.mining.video.places import distance, gap
 from data_prep.mining.video.reader import SLACK, Video
@@ -20,7 +20,9 @@ Event = TypeVar("Event", Change, Move)
 MARGIN = 1.0  # Kept around activity: a model that samples a frame a second still sees before and after.
 SHORTEST_CUT = 1.0
 REACH = 1.6  # Rounding to a second, an error of one more, and the screen's delay.
+AFTERMATH = 0.8
 HESITATION = 0.4  # Moves closer together than this are one approach.
+LATENCY = 0.1  # The screen shows an action about this much after it.
 RESPONSE = 0.6  # The screen answers an action within this time.
 # Shares of the diagonal.
 NEAR = 0.04
@@ -53,6 +55,7 @@ class Scan(Versioned):
         first, last = sorted((a, b))
         # A change may have begun in a frame that was not looked at, just before the one that shows it.
         latest = self.times[min(bisect_left(self.times, last - SLACK), len(self.times) - 1)]
+        latest = latest if latest - last < 1 / RATE else last
         return first == last or not _between(self.changes, first + 2 * SLACK, latest + SLACK)
 
     def snap(self, seconds: float) -> float:
@@ -79,14 +82,14 @@ class Scan(Versioned):
         It is the last before the cursor sets out for `point`, unless the screen was still changing then.
         `after` is when the previous action ended, where that is known; the frame is never earlier.
         """
-        latest = self.frame_before(seconds)
+        latest = self.frame_before(max(seconds - LATENCY, min(seconds, (after or 0.0) + LATENCY)))
         if point is None:
             return latest
         chosen = self.frame_before(self._departure(seconds, point, after or 0.0))
         if after is not None:
             chosen = max(chosen, after)
         for change in _between(self.changes, chosen, latest):
-            if change.start <= chosen or self._must_be_seen(change, point, after):
+            if change.start <= chosen or (change.stop < seconds and self._must_be_seen(change, point, after)):
                 chosen = max(chosen, chosen if change.hover else change.stop)
         return min(chosen, latest)
 
@@ -98,7 +101,7 @@ class Scan(Versioned):
         found = [(min(max(seconds, 0.0), self.duration), 3.0)]
         for change in _between(self.changes, seconds - REACH, seconds + REACH):
             if not change.hover:
-                found.append((change.start, 0.0 if change.major else 0.3))
+                found.append((change.start, (0.0 if change.major else 0.3) + self._is_aftermath(change)))
         for move in _between(self.moves, seconds - REACH, seconds + REACH):
             # A click that changes next to nothing still ends a move.
             found.append((min(move.stop + 0.1, self.duration), 1.6))
@@ -107,6 +110,13 @@ class Scan(Versioned):
             for place, (moment, cost) in enumerate(found)
             if not place or abs(moment - seconds) <= REACH
         ]
+
+    def _is_aftermath(self, change: Change) -> bool:
+        """Whether it follows a major change with no move in between, as a page does that has finished loading."""
+        since = change.start - AFTERMATH
+        earlier = [other.start for other in _between(self.changes, since, change.start - SLACK) if other.major]
+        moved = earlier and any(move.stop < change.start for move in _between(self.moves, earlier[-1], change.start))
+        return bool(earlier) and not moved
 
     def _departure(self, seconds: float, point: Point, after: float) -> float:
         """When the cursor set out for the point, or the action's own time if it was never seen to."""

@@ -1,6 +1,5 @@
-"""Frames stored as screenshots. A file is named by its time in the video, which lets `audit` judge it."""
+"""Frames stored as screenshots, named by their time in the video."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,8 +19,3 @@ def save_screenshots(video: "Video", times: Sequence[float], out: Path, folder: 
             # Full colour resolution keeps small coloured text legible.
             video.image(frame).save(scratch, "JPEG", quality=92, subsampling=0)
     return [names[number] for number in numbers]
-
-
-def screenshot_seconds(image: str) -> float | None:
-    match = re.fullmatch(r"(\d+)ms", Path(image).stem)
-    return int(match[1]) / 1000 if match else None
