@@ -1,0 +1,1 @@
+"""Video2GUI's filters. Each asks a teacher model, or runs a student distilled from it."""

@@ -1,0 +1,1 @@
+"""Where videos and articles come from: files, folders, tables, addresses and searches."""
