@@ -59,9 +59,9 @@ class InputLog:
             self.metadata = Metadata.model_validate(read_json(described))
         except ValidationError as error:
             raise InputError(f"{described}: {reason(error)}") from error
-        started = self.metadata.obs_record_state_timings.get("OBS_WEBSOCKET_OUTPUT_STARTED") or [None]
-        start = started[0] if self.metadata.video_start_timestamp is None else self.metadata.video_start_timestamp
-        if start is None:
+        started = self.metadata.obs_record_state_timings.get("OBS_WEBSOCKET_OUTPUT_STARTED", [])
+        start = self.metadata.video_start_timestamp
+        if start is None and (start := next(iter(started), None)) is None:
             raise InputError(f"{described} does not say when the video starts; add video_start_timestamp")
         self._start = start
         events = sorted(_read_events(path), key=lambda event: event.time_stamp)

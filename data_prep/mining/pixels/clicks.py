@@ -1,0 +1,106 @@
+"""A click is a rest that the screen answers, unless the answer is one that resting alone brings about."""
+
+from collections.abc import Iterator, Sequence
+
+from data_prep.mining.pixels.evidence import BODY, Guess, Response, Rest, extent
+from data_prep.mining.pixels.gestures import LATENCY, between
+from data_prep.mining.video.places import around, distance, gap
+from data_prep.records.actions import Action
+from data_prep.records.geometry import Box, Point, Size
+
+# Seconds.
+HOVER = 0.1  # A hover effect begins within this time of the cursor's arrival,
+FADE = 0.35  # and is over within this.
+BURST_PAUSE = 0.3
+LOADING = 2.0  # What follows a click this closely, with the cursor still there, is the rest of its answer.
+LATE = 0.6  # A major change this soon after a rest still answers it.
+PATIENCE = 3.0  # A change after a longer rest more likely came from the keyboard or by itself.
+# Shares of the diagonal.
+UNDER = 0.004
+TOOLTIP_HEIGHT = 0.04
+MENU_CORNER = 0.007
+STATUS_BAR = 0.94  # Of the height.
+
+
+def find_clicks(rests: Sequence[Rest], responses: Sequence[Response], size: Size) -> Iterator[Guess]:
+    for rest, following in zip(rests, [*rests[1:], None], strict=False):
+        last: Guess | None = None
+        for burst in _bursts(_unprompted(rest, responses, size)):
+            if last and burst[0].time - last.stop < LOADING and not _is_pressed(burst[0], rest.point, size):
+                last = last._replace(stop=burst[-1].time)
+            elif confidence := _confidence(rest, burst, size, again=last is not None):
+                yield from [last] if last else []
+                kind = "right_click" if _is_context_menu(burst, rest.point, size) else "click"
+                start = max(burst[0].time - LATENCY, rest.start)
+                last = Guess(start, burst[-1].time, Action(type=kind, point=rest.point), confidence)
+        if last is None or last.confidence < 0.5:
+            until = min(rest.stop + LATE, following.start + HOVER if following else rest.stop + LATE)
+            late = [response for response in between(responses, rest.stop, until) if response.major]
+            under_way = any(response.major for response in between(responses, rest.start - LATE, rest.stop - 0.01))
+            if late and not under_way and rest.stop - rest.start > 0.15:
+                last = Guess(
+                    max(rest.stop - 0.2, rest.start), late[-1].time, Action(type="click", point=rest.point), 0.6
+                )
+        yield from [last] if last else []
+
+
+def _unprompted(rest: Rest, responses: Sequence[Response], size: Size) -> list[Response]:
+    """What changed during the rest, without the hover effect of arriving, and without an animation under way."""
+    kept: list[Response] = []
+    previous = next(reversed(between(responses, rest.start - BURST_PAUSE, rest.start - 0.01)), None)
+    for response in between(responses, rest.start, rest.stop - 0.01):
+        waited = response.time - rest.start
+        goes_on = previous and response.time - previous.time < 0.15 and gap(previous.box, response.box, size) < BODY
+        if not kept and previous and goes_on and (previous.major or (waited < FADE and not response.major)):
+            previous = response
+        elif not kept and waited < HOVER and not response.major:
+            previous = response
+        elif not all(patch.box.y1 > STATUS_BAR for patch in response.patches) or rest.point.y > STATUS_BAR:
+            kept.append(response)
+    return kept
+
+
+def _bursts(responses: Sequence[Response]) -> list[list[Response]]:
+    bursts: list[list[Response]] = []
+    for response in responses:
+        if bursts and response.time - bursts[-1][-1].time < BURST_PAUSE:
+            bursts[-1].append(response)
+        else:
+            bursts.append([response])
+    return bursts
+
+
+def _confidence(rest: Rest, burst: Sequence[Response], size: Size, again: bool) -> float:
+    major, waited = any(response.major for response in burst), burst[0].time - rest.start
+    nearest = min(response.gap(rest.point, size) for response in burst)
+    boxes = [patch.box for response in burst for patch in response.patches]
+    if again or waited > PATIENCE:
+        pressed = _is_pressed(burst[0], rest.point, size) and len(burst) > 1
+        return 0.55 if pressed else 0.3 if major else 0.0
+    if major:
+        return 0.95 if nearest < BODY else 0.8
+    if waited > 0.3 and all(_is_tooltip(patch.box, rest.point, size) for r in burst for patch in r.patches):
+        return 0.0
+    if nearest < UNDER:
+        return 0.85
+    if any(box.y1 - 0.01 < rest.point.y < box.y2 + 0.01 for box in boxes):  # A label and its switch.
+        return 0.75
+    return 0.55 if sum(patch.ink for r in burst for patch in r.patches) > 0.002 else 0.3
+
+
+def _is_pressed(response: Response, point: Point, size: Size) -> bool:
+    return not response.major and response.gap(point, size) < UNDER
+
+
+def _is_tooltip(box: Box, point: Point, size: Size) -> bool:
+    width, height = extent(box, size)
+    beside = box.y1 > point.y or box.y2 < point.y
+    return beside and height < TOOLTIP_HEIGHT and width > 1.3 * height and gap(box, point, size) < BODY
+
+
+def _is_context_menu(burst: Sequence[Response], point: Point, size: Size) -> bool:
+    """A panel of several rows appears with a corner at the cursor's tip, and nothing else does."""
+    box = around(patch.box for response in burst for patch in response.patches)
+    width, height = extent(box, size)
+    corner = min(distance(Point(box.x1, y), point, size) for y in (box.y1, box.y2))
+    return corner < MENU_CORNER * 1.5 and 0.05 < width < 0.3 and height > 0.05
