@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 # DALI has wheels for Linux only; pyproject.toml leaves it out elsewhere.
-ALL_EXTRAS := test,lint,dali,browser
+ALL_EXTRAS := test,test-long,lint,dali,browser,mine,s3
 
 .PHONY: demo test test-long lint setup
 
@@ -12,7 +12,7 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed
 	$(BIN)/pytest -q
 
-test-long: $(VENV)/.installed
+test-long: $(VENV)/.installed-all
 	$(BIN)/pytest -q -m long
 
 lint: $(VENV)/.installed-all

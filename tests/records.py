@@ -27,17 +27,17 @@ points = st.tuples(st.floats(0, 1), st.floats(0, 1))
 
 
 @st.composite
-def actions(draw):
+def actions(draw, texts=None):
     type = draw(st.sampled_from(sorted(PARAMETERS)))
     values = {
         "point": points,
         "end": points,
         "paths": st.lists(st.lists(points, max_size=3), min_size=1, max_size=2),
         "direction": st.sampled_from(DIRECTIONS.get(type, ("up",))),
-        "amount": st.floats(0, 1e4),
+        "amount": st.floats(0, 1e4) | st.just(500),
         "seconds": st.floats(0, 60),
-        "text": st.text(),
-        "keys": st.lists(st.sampled_from(["ctrl", "s", '"', "+"]), min_size=1),
+        "text": st.text() if texts is None else texts,
+        "keys": st.lists(st.sampled_from(["ctrl", "s", '"', "+", "page down", "back", "home", "enter"]), min_size=1),
         "status": st.sampled_from(["success", "failure"]),
     }
     required, optional = PARAMETERS[type]

@@ -21,6 +21,7 @@ import numpy as np
 from data_prep.jobs.atomic import write_json
 from data_prep.jobs.pool import run_units
 from data_prep.records.geometry import Size
+from data_prep.records.units import MAX_IMAGES
 from data_prep.review.statistics import statistics
 from data_prep.samples.conversation import Picture
 from data_prep.samples.dialects import DEFAULT_DIALECT, get_dialect
@@ -32,7 +33,6 @@ from data_prep.shards.build import DEFAULT_SEQ_LEN
 from data_prep.shards.index import ROW, index_row, write_index
 from data_prep.shards.manifest import MANIFEST, Manifest, ShardSummary
 from data_prep.shards.sharing import share_prefixes
-from data_prep.shards.units import MAX_IMAGES
 from tools.workloads import Workload
 
 MEAN_STEPS = 9.7

@@ -1,5 +1,6 @@
 # @package _global_
-# TongUI (arXiv 2504.12679), as in its released configuration. Pack with --seq-len 8192 --max-image-tokens 1344.
+# TongUI (arXiv 2504.12679), as in its released configuration. Pack with --dialect tongui --rate traj=0
+# --seq-len 8192 --max-image-tokens 1344.
 model:
   path: Qwen/Qwen2.5-VL-3B-Instruct
 lora:

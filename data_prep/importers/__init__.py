@@ -1,10 +1,50 @@
 """Public datasets to records. A new dataset is one module and one line here."""
 
-from data_prep.importers import agentnetbench, aitz, sharegpt
+from data_prep.importers import (
+    agentnet,
+    agentnetbench,
+    aguvis,
+    aitw,
+    aitz,
+    amex,
+    android_control,
+    cagui_grounding,
+    grounding,
+    gui_odyssey,
+    guinet,
+    mind2web,
+    osworld_g,
+    osworld_run,
+    recording,
+    screenspot,
+    sharegpt,
+    showui,
+    videoagenttrek,
+    wildgui,
+)
 from data_prep.importers.base import Importer
 
 IMPORTERS: dict[str, Importer] = {
+    "agentnet": agentnet.IMPORTER,
     "agentnetbench": agentnetbench.IMPORTER,
-    "aitz": aitz.IMPORTER,
+    "aguvis": aguvis.IMPORTER,
+    "aitw": aitw.IMPORTER,
+    "aitz": aitz.AITZ,
+    "amex": amex.IMPORTER,
+    "android_control": android_control.IMPORTER,
+    "cagui": aitz.CAGUI,
+    "cagui_grounding": cagui_grounding.IMPORTER,
+    "gui_odyssey": gui_odyssey.IMPORTER,
+    "guinet": guinet.IMPORTER,
+    "mind2web": mind2web.IMPORTER,
+    "os_atlas": grounding.OS_ATLAS,
+    "osworld_g": osworld_g.IMPORTER,
+    "osworld_run": osworld_run.IMPORTER,
+    "recording": recording.IMPORTER,
+    "screenspot": screenspot.IMPORTER,
+    "seeclick": grounding.SEECLICK,
     "sharegpt": sharegpt.IMPORTER,
+    "showui": showui.IMPORTER,
+    "videoagenttrek": videoagenttrek.IMPORTER,
+    "wildgui": wildgui.IMPORTER,
 }

@@ -1,73 +1,42 @@
-"""Android in the Zoo (IMNearth/CoAT): one JSON list of steps an episode, beside its screenshots.
+"""Android in the Zoo (IMNearth/CoAT) and CAGUI: one JSON list of steps an episode, beside its screenshots.
 
-Points are y first and 0 to 1. Boxes are y, x, height, width in pixels. Directions name the finger's way.
+Points are y first and 0 to 1. Boxes are y, x, height, width: pixels in the Zoo, and 0 to 1 in CAGUI.
 """
 
 import json
-import math
+from functools import partial
 from pathlib import PurePosixPath
-from typing import Any
-
-from PIL import Image
 
 from data_prep.errors import InputError
-from data_prep.importers.base import ImageFinder, Importer, Item, whole_file
-from data_prep.records.actions import Action
-from data_prep.records.geometry import Box, Point, smallest_box_around
+from data_prep.importers import aitw, places
+from data_prep.importers.base import Importer, Item, whole_file
+from data_prep.importers.context import Context
+from data_prep.importers.episodes import within_limit
+from data_prep.records.calls import OPPOSITE
 from data_prep.records.schema import Step, Trajectory
 
-TYPE, GESTURE = 3, 4
-FIXED = {
-    5: Action(type="key", keys=["back"]),
-    6: Action(type="key", keys=["home"]),
-    7: Action(type="key", keys=["enter"]),
-    10: Action(type="finish", status="success"),
-    11: Action(type="finish", status="failure"),
-}
-TAP_DISTANCE = 0.04
-OPPOSITE = {"up": "down", "down": "up", "left": "right", "right": "left"}
 
-
-def convert(item: Item, images: ImageFinder) -> Trajectory:
-    rows = sorted(item.load(), key=lambda row: int(row["step_id"]))
-    if not rows or [int(row["step_id"]) for row in rows] != list(range(int(rows[0]["episode_length"]))):
+def convert(source: dict[str, str], pixels: bool, item: Item, context: Context) -> Trajectory:
+    rows = sorted(within_limit(item.load()), key=lambda row: int(row["step_id"]))
+    if not rows or [int(row["step_id"]) for row in rows] != list(range(int(rows[0].get("episode_length", len(rows))))):
         raise InputError("the episode lacks some of its steps")
     steps = []
     for row in rows:
-        name = row["image_path"] if images.root else PurePosixPath(row["image_path"]).name
-        image = images.find(name, item.path.parent)
-        with Image.open(images.out / image) as screenshot:
-            action = _action(row, *screenshot.size)
+        image = context.find(row["image_path"] if context.root else PurePosixPath(row["image_path"]).name, item.path)
+        touch, lift = (places.numbers(row[key])[::-1] for key in ("result_touch_yx", "result_lift_yx"))
+        flat = [edge for box in json.loads(row["ui_positions"]) for edge in box]
+        boxes = aitw.boxes(flat, context.size(image) if pixels else places.FRACTIONS)
+        action = aitw.action(int(row["result_action_type"]), row["result_action_text"], touch, lift, boxes)
         description = row.get("coat_action_desc")
-        if action.direction:  # The dataset says "scroll up" for what a record calls scrolling down.
+        if description and action.direction:  # The dataset says "scroll up" for what a record calls scrolling down.
             description = f"swipe {OPPOSITE[action.direction]}"
         steps.append(Step(image=image, action=action, description=description, thought=row.get("coat_action_think")))
     return Trajectory(
-        id=rows[0]["episode_id"],
-        task=rows[0]["instruction"],
-        platform="mobile",
-        steps=steps,
-        source={"dataset": "Android in the Zoo", "licence": "Apache-2.0"},
+        id=rows[0]["episode_id"], task=rows[0]["instruction"], platform="mobile", steps=steps, source=source
     )
 
 
-def _action(row: dict[str, Any], width: int, height: int) -> Action:
-    code = int(row["result_action_type"])
-    if code in FIXED:
-        return FIXED[code]
-    if code == TYPE:
-        return Action(type="type", text=row["result_action_text"])
-    if code != GESTURE:
-        raise InputError(f"unknown result_action_type {code}")
-    touch, lift = (Point(*reversed(json.loads(row[key]))) for key in ("result_touch_yx", "result_lift_yx"))
-    if math.dist(touch, lift) <= TAP_DISTANCE:
-        boxes = [
-            Box.clipped(x / width, y / height, w / width, h / height) for y, x, h, w in json.loads(row["ui_positions"])
-        ]
-        return Action(type="click", point=touch, box=smallest_box_around(touch, boxes))
-    across, down = lift.x - touch.x, lift.y - touch.y
-    finger = ("down" if down > 0 else "up") if abs(down) >= abs(across) else ("right" if across > 0 else "left")
-    return Action(type="scroll", direction=OPPOSITE[finger])
-
-
-IMPORTER = Importer((".json",), whole_file, convert)
+AITZ = Importer(
+    ("*.json",), partial(convert, {"dataset": "Android in the Zoo", "licence": "Apache-2.0"}, True), whole_file
+)
+CAGUI = Importer(("*.json",), partial(convert, {"dataset": "CAGUI", "licence": "CC BY-NC 4.0"}, False), whole_file)

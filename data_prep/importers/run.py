@@ -2,48 +2,74 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
-from data_prep.errors import InputError, reason
+from data_prep.errors import InputError
 from data_prep.importers import IMPORTERS
-from data_prep.importers.base import ImageFinder, Importer
+from data_prep.importers.base import Importer
+from data_prep.importers.context import Context
+from data_prep.importers.units import Converter, Tally, plan_units
 from data_prep.jobs.atomic import replacing
-from data_prep.records.jsonl import to_line
-from data_prep.records.rejects import Reject, write_rejects
-from data_prep.records.schema import Record
-
-# Importers index into JSON that anyone wrote, so any of these means that the item has another shape.
-MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OSError)
+from data_prep.jobs.lock import own_folder
+from data_prep.jobs.runner import LOCAL, Runner
+from data_prep.records.rejects import Reject, read_reject_file, rejects_folder
+from data_prep.review.axes import look_swapped
 
 
 class Imported(NamedTuple):
     path: Path
-    records: int
-    rejects: list[Reject]
+    tally: Tally
+
+    @property
+    def rejects(self) -> Iterator[Reject]:
+        return read_reject_file(rejects_folder(self.path.parent) / self.path.name)
 
 
-def import_dataset(format: str, source: Path, out: Path, images: Path | None = None) -> Imported:
+def import_dataset(
+    format: str,
+    source: Path,
+    out: Path,
+    images: Path | None = None,
+    options: Mapping[str, str] | None = None,
+    runner: Runner = LOCAL,
+) -> Imported:
     """The output is named after the source, so several imports can share a folder and a rerun replaces its own."""
     if format not in IMPORTERS:
         raise InputError(f"unknown format {format!r}; choose from {', '.join(IMPORTERS)}")
-    importer = IMPORTERS[format]
-    files = _files(importer, source, out)
-    origin = hashlib.sha256(os.fsencode(os.path.relpath(source.resolve(), out.resolve()))).hexdigest()[:8]
-    name = f"{format}-{source.resolve().stem}-{origin}"
-    path, records, rejects = out / f"{name}.jsonl", 0, []
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
-        for result in _convert(importer, files, ImageFinder(out, images)):
-            if isinstance(result, Reject):
-                rejects.append(result)
-            else:
-                file.write(to_line(result))
-                records += 1
-        write_rejects(out, name, rejects)
-        if not records:
-            raise InputError(f"no {format} record in {source}" + (f". First reject: {rejects[0]}" if rejects else ""))
-    return Imported(path, records, rejects)
+    importer, options, source, out = IMPORTERS[format], options or {}, source.absolute(), out.resolve()
+    if unknown := sorted(options.keys() - importer.options.keys()):
+        raise InputError(f"{format} has no option {unknown[0]!r}; it has {', '.join(importer.options) or 'none'}")
+    if images and not images.is_dir():
+        raise InputError(f"--images {images} is not a folder")
+    units = plan_units(importer, _files(importer, source, out))
+    origin = hashlib.sha256(os.fsencode(os.path.relpath(source.resolve(), out))).hexdigest()[:8]
+    path = out / f"{format}-{source.resolve().stem}-{origin}.jsonl"
+    context = Context(out, out / "imports" / path.stem, images and images.absolute(), {**importer.options, **options})
+
+    with own_folder(context.work, "", "an import's bookkeeping"):
+        prepared = importer.prepare(source, context, runner) if importer.prepare else None
+        converter = Converter(format, context, (_code(), context.root, context.options, prepared))
+        tallies = list(runner.map(converter.convert, units, "importing", context.work))
+        result = Imported(path, Tally(**{name: sum(getattr(t, name) for t in tallies) for name in Tally.model_fields}))
+        rejects = rejects_folder(out) / path.name
+        if result.tally.rejected or result.tally.shortened:
+            with replacing(rejects) as scratch:
+                _join((converter.outputs(unit)[1] for unit in units), scratch)
+        else:
+            rejects.unlink(missing_ok=True)
+        if not result.tally.records:
+            first, passed_over = next(result.rejects, None), result.tally.passed_over
+            cause = f". First reject: {first}" if first else f"; its options passed over {passed_over} items"
+            raise InputError(f"no {format} record in {source}{cause if first or passed_over else ''}")
+        with replacing(path) as scratch:
+            _join((converter.outputs(unit)[0] for unit in units), scratch)
+            if "axes" in importer.options and "axes" not in options and (evidence := look_swapped(scratch)):
+                raise InputError(f"{source} seems to give y first: {evidence}. Say which with --set axes=yx or axes=xy")
+    return result
 
 
 def _files(importer: Importer, source: Path, out: Path) -> list[Path]:
@@ -51,25 +77,34 @@ def _files(importer: Importer, source: Path, out: Path) -> list[Path]:
         raise InputError(f"{source} does not exist")
     if not source.is_dir():
         return [source]
-    if out.resolve() == source.resolve():
+    if out == source.resolve():
         raise InputError(f"--out is the source folder {source}; choose another, so that records and sources stay apart")
-    found = (path for path in source.rglob("[!.]*") if path.suffix.lower() in importer.suffixes and path.is_file())
-    inside = out.resolve() if source.resolve() in out.resolve().parents else None
-    return sorted(path for path in found if inside not in path.resolve().parents)
+
+    def fits(name: str, patterns: tuple[str, ...]) -> bool:
+        return any(fnmatch(name.lower(), pattern) for pattern in patterns)
+
+    found, seen = [], {out}
+    for folder, subfolders, names in os.walk(source, followlinks=True):
+        if (real := Path(folder).resolve()) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not fits(name, (".*", "__macosx")))
+        found += [Path(folder, n) for n in names if fits(n, importer.patterns) and not fits(n, (".*", *importer.skip))]
+    if not found:
+        raise InputError(f"{source} holds no file named like {' or '.join(importer.patterns)}")
+    return sorted(found)
 
 
-def _convert(importer: Importer, files: list[Path], images: ImageFinder) -> Iterator[Record | Reject]:
-    for path in files:
-        try:
-            for item in importer.items(path):
-                try:
-                    yield importer.convert(item, images)
-                except MALFORMED as error:
-                    yield Reject(file=str(path), line=item.line, item=item.number, reason=_explain(error))
-        except InputError as error:  # It may hold any number of records, so it cannot count as one reject.
-            raise InputError(f"{path}: {error}") from error
+def _join(parts: Iterable[Path], path: Path) -> None:
+    with path.open("wb") as whole:
+        for part in parts:
+            with part.open("rb") as file:
+                shutil.copyfileobj(file, whole)
 
 
-def _explain(error: Exception) -> str:
-    wrong_type = isinstance(error, TypeError | AttributeError)
-    return f"not laid out as this format is ({error})" if wrong_type else reason(error)
+def _code() -> str:
+    """After an upgrade that mends an importer, a rerun must not keep the old records."""
+    return hashlib.sha256(
+        b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    ).hexdigest()

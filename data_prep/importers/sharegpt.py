@@ -1,11 +1,10 @@
 """ShareGPT conversations as LLaMA-Factory and ms-swift read them, under either spelling of the keys."""
 
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from data_prep.errors import InputError
-from data_prep.importers.base import ImageFinder, Importer, Item, array_or_lines
+from data_prep.importers.base import Importer, Item
+from data_prep.importers.context import Context
 from data_prep.records.schema import Chat, Message, Role
 
 ROLES: dict[str, Role] = {
@@ -19,12 +18,7 @@ ROLES: dict[str, Role] = {
 UNSUPPORTED = ("tools", "videos", "audios", "objects", "chosen", "rejected")
 
 
-def items(path: Path) -> Iterator[Item]:
-    if path.name != "dataset_info.json":
-        yield from array_or_lines(path)
-
-
-def convert(item: Item, images: ImageFinder) -> Chat:
+def convert(item: Item, context: Context) -> Chat:
     row = item.load()
     if key := next((key for key in UNSUPPORTED if row.get(key)), None):
         raise InputError(f"`{key}` is not supported: write it into the messages' text, or leave the row out")
@@ -32,10 +26,9 @@ def convert(item: Item, images: ImageFinder) -> Chat:
     if row.get("system") and messages and messages[0].role != "system":
         messages.insert(0, Message(role="system", content=row["system"]))
     names = row.get("images") or row.get("image") or []
-    folders = (item.path.parent, item.path.parent.parent)  # LLaMA-Factory's paths may start with its data folder.
     return Chat(
-        id=str(row.get("id", f"{item.path.stem}-{item.line or item.number}")),
-        images=[images.find(name, *folders) for name in ([names] if isinstance(names, str) else names)],
+        id=str(row.get("id", item.id)),
+        images=[context.find(name, item.path) for name in ([names] if isinstance(names, str) else names)],
         messages=messages,
         source={"dataset": item.path.name},
     )
@@ -50,4 +43,4 @@ def _message(turn: dict[str, Any]) -> Message:
     return Message(role=ROLES[role.lower()], content=content)
 
 
-IMPORTER = Importer((".json", ".jsonl"), items, convert)
+IMPORTER = Importer(("*.json", "*.jsonl"), convert, skip=("dataset_info.json",))

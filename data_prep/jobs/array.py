@@ -58,8 +58,10 @@ class Array:
         )
         size = max(workers, -(-len(units) // min(MAX_TASKS, self.jobs * TASKS_PER_JOB)))
         shares = [units[start : start + size] for start in range(0, len(units), size)]
+        cluster = {name: os.environ[name] for name in os.environ.keys() & {"SLURM_CONF", "SLURM_CONF_SERVER"}}
         try:
-            with submitit.helpers.clean_env():
+            with submitit.helpers.clean_env():  # Of the job that this command may itself be.
+                os.environ.update(cluster)
                 tasks = executor.map_array(partial(_run_share, work, workers), shares)
         except submitit.core.utils.FailedJobError as error:
             raise InputError(f"sbatch refused the array: {error}") from error

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.errors import InputError
+from data_prep.jobs.locations import is_local, uploading
 
 
 def flush_to_disk(path: Path) -> None:
@@ -23,6 +24,10 @@ def flush_to_disk(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` if the block succeeds."""
+    if not is_local(path):
+        with uploading(path) as scratch:
+            yield scratch
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = partial_path(path)
     try:

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from data_prep.errors import InputError
+from data_prep.jobs.locations import is_local
 
 LOCK = ".lock"
 
@@ -19,6 +20,9 @@ def own_folder(folder: Path, proof: str, kind: str) -> Iterator[None]:
     ours = not folder.exists() or (folder / LOCK).exists() or (folder / proof).exists()
     if not ours and (not folder.is_dir() or any(path.suffix not in (".log", ".out") for path in folder.iterdir())):
         raise InputError(f"{folder} is not empty and is not {kind}; choose another folder")
+    if not is_local(folder):  # Object stores have no locks.
+        yield
+        return
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / LOCK).open("a") as file:
         with suppress(OSError):  # Some cluster file systems have no locks.

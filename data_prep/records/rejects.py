@@ -16,10 +16,17 @@ class Reject(BaseModel):
     line: int | None = None
     item: int | None = None  # The place in a JSON array, from 1, where lines mean nothing.
     reason: str
+    partly: bool | None = None  # The rest of it was kept.
+
+    def to_line(self) -> str:
+        return self.model_dump_json(exclude_none=True) + "\n"
+
+    @property
+    def place(self) -> str:
+        return self.file + (f":{self.line}" if self.line else f" (item {self.item})" if self.item else "")
 
     def __str__(self) -> str:
-        place = f":{self.line}" if self.line else f" (item {self.item})" if self.item else ""
-        return f"{self.file}{place}: {self.reason}"
+        return f"{self.place}: {self.reason}"
 
 
 def rejects_folder(out: Path) -> Path:
@@ -28,15 +35,25 @@ def rejects_folder(out: Path) -> Path:
 
 def write_rejects(out: Path, name: str, rejects: Iterable[Reject]) -> None:
     path = rejects_folder(out) / f"{name}.jsonl"
-    if text := "".join(reject.model_dump_json(exclude_none=True) + "\n" for reject in rejects):
+    if text := "".join(reject.to_line() for reject in rejects):
         write_text(path, text)
     else:
         path.unlink(missing_ok=True)
 
 
+def reject_files(out: Path) -> list[Path]:
+    return [path for path in sorted(rejects_folder(out).glob("*.jsonl")) if path.stat().st_size]
+
+
 def read_rejects(out: Path) -> Iterator[Reject]:
-    for path in sorted(rejects_folder(out).glob("*.jsonl")):
-        yield from map(Reject.model_validate_json, path.read_bytes().splitlines())
+    for path in reject_files(out):
+        yield from read_reject_file(path)
+
+
+def read_reject_file(path: Path) -> Iterator[Reject]:
+    if path.exists():
+        with path.open("rb") as file:
+            yield from map(Reject.model_validate_json, file)
 
 
 def check_share(rejected: int, accepted: int, max_share: float, out: Path) -> None:

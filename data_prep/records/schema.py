@@ -32,6 +32,7 @@ class Step(Strict):
     time: Quantity | None = None
     description: str | None = None
     thought: str | None = None
+    context_only: bool | None = None  # It happened, so later steps are told of it, but it is not learned.
 
 
 class Trajectory(Base):

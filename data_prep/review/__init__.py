@@ -1,1 +1,1 @@
-"""Statistics about records and shards."""
+"""Statistics about records and shards, and the viewer."""

@@ -6,7 +6,9 @@ from contextlib import suppress
 
 from PIL import Image, ImageDraw
 
-from data_prep.records.geometry import Point
+from data_prep.records.actions import Action
+from data_prep.records.geometry import Point, Size
+from data_prep.records.schema import Objective
 from data_prep.samples.conversation import Picture
 from data_prep.samples.dialects import Dialect
 from data_prep.samples.tokens import ChatTokenizer
@@ -20,23 +22,32 @@ def draw_marker(image: Image.Image, point: Point, colour: str = "red") -> None:
     draw.circle(centre, 1, fill=colour)
 
 
+def as_seen(pack: Pack, picture: Picture) -> Image.Image:
+    return Image.open(io.BytesIO(pack.content[picture.name])).convert("RGB").resize(picture.size)
+
+
+def answered(dialect: Dialect, objective: Objective, reply: str, size: Size) -> Action | None:
+    """None if the reply does not speak the dialect, as a chat record's need not."""
+    with suppress(ValueError):
+        if objective == "ground":
+            return Action(type="click", point=dialect.parse_point(reply, size))
+        return dialect.parse_action(reply, size)
+    return None
+
+
 def labelled_screens(pack: Pack, tokenizer: ChatTokenizer, dialect: Dialect) -> Iterator[tuple[Image.Image, str]]:
     """For each screenshot, one reply that points at it, read back from the tokens: the marked image and the text."""
     seen: set[Picture] = set()
     for sample in pack.samples():
-        if sample.objective not in ("ground", "action") or (picture := sample.span.pictures[-1]) in seen:
+        if sample.objective not in ("ground", "action") or not sample.span.pictures:
             continue
-        start, stop = sample.supervised[-1]
-        reply, point = tokenizer.decode_text(sample.span.ids[start : stop - 1]), None
-        with suppress(ValueError):  # A chat record may name an objective without speaking the dialect.
-            is_ground = sample.objective == "ground"
-            point = (
-                dialect.parse_point(reply, picture.size)
-                if is_ground
-                else dialect.parse_action(reply, picture.size).point
-            )
-        if point:
+        (start, stop), picture = sample.supervised[-1], sample.span.pictures[-1]
+        reply = tokenizer.decode_text(sample.span.ids[start : stop - 1])
+        if (
+            picture not in seen
+            and (action := answered(dialect, sample.objective, reply, picture.size))
+            and action.point
+        ):
             seen.add(picture)
-            image = Image.open(io.BytesIO(pack.content[picture.name])).convert("RGB").resize(picture.size)
-            draw_marker(image, point)
+            draw_marker(image := as_seen(pack, picture), action.point)
             yield image, reply

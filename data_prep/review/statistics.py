@@ -1,20 +1,22 @@
 """`inspect`: what a folder of shards or of records holds."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from data_prep.records.jsonl import read_lines, record_files
-from data_prep.records.schema import OBJECTIVES, Screen, Trajectory
+from data_prep.jobs.runner import LOCAL, Runner
+from data_prep.records.rejects import read_rejects
+from data_prep.records.schema import OBJECTIVES
+from data_prep.review.records import by_reason, most_common, record_statistics
 from data_prep.shards.index import WHOLE
-from data_prep.shards.manifest import MANIFEST
-from data_prep.shards.reader import Shards
-from data_prep.shards.writer import UNITS
+from data_prep.shards.reader import Shards, holds_shards
 
 
-def statistics(path: Path) -> dict[str, Any]:
-    is_shards = (path / MANIFEST).exists() or (path / UNITS).exists()
-    return shard_statistics(Shards(path)) if is_shards else record_statistics(path)
+def statistics(
+    path: Path, model: str | None = None, max_image_tokens: int | None = None, runner: Runner = LOCAL
+) -> dict[str, Any]:
+    if holds_shards(path):
+        return shard_statistics(Shards(path))
+    return record_statistics(path, model, max_image_tokens, runner)
 
 
 def shard_statistics(shards: Shards) -> dict[str, Any]:
@@ -28,35 +30,17 @@ def shard_statistics(shards: Shards) -> dict[str, Any]:
         "fill": sums["computed_tokens"][WHOLE] / max(1, len(shards) * manifest.seq_len),
         "records": sum(shard.records for shard in manifest.shards),
         "rejected": sum(shard.rejected for shard in manifest.shards),
+        "rejects_by_reason": most_common(by_reason(read_rejects(shards.folder))),
         "distinct_images": distinct,
         "tower_passes_per_image": sums["images"][WHOLE] / max(1, distinct),
         "tiny_targets": sum(shard.tiny_targets for shard in manifest.shards),
         "seq_len": manifest.seq_len,
         "max_image_tokens": manifest.resize.max_pixels // manifest.resize.unit**2,
         "dialect": manifest.dialect,
+        "history": manifest.history.model_dump(exclude_none=True),
+        "rates": manifest.rates,
         "objectives": {
             objective: {name: sums[name][column] for name in ("samples", "tokens", "supervised_tokens")}
             for column, objective in enumerate(OBJECTIVES)
         },
     }
-
-
-def record_statistics(path: Path) -> dict[str, Any]:
-    totals = Counter(records=0, rejected=0, steps=0, elements=0)
-    kinds, platforms, actions = Counter[str](), Counter[str](), Counter[str]()
-    for file in record_files([path]):
-        for line in read_lines(file):
-            try:
-                record = line.record()
-            except ValueError:
-                totals["rejected"] += 1
-                continue
-            totals["records"] += 1
-            kinds[type(record).__name__.lower()] += 1
-            platforms[record.platform or "unknown"] += 1
-            if isinstance(record, Trajectory):
-                totals["steps"] += len(record.steps)
-                actions.update(step.action.type for step in record.steps)
-            elif isinstance(record, Screen):
-                totals["elements"] += len(record.elements)
-    return {**totals, "kinds": dict(kinds), "platforms": dict(platforms), "actions": dict(actions.most_common())}

@@ -36,6 +36,12 @@ def settings_folder(model: Path) -> Path:
     raise InputError(f"{model} has no config.json: it is not a Hugging Face model folder, a run or a checkpoint")
 
 
+def trained_settings(folder: Path) -> dict[str, Any]:
+    """The dialect and limits that a run or an export recorded; nothing for any other model."""
+    path = folder.parent / RUN_FILE if folder.name == RUN_BASE else folder / AGENT_FILE
+    return read_json(path) if path.is_file() else {}
+
+
 def image_settings(folder: Path) -> dict[str, Any]:
     """Transformers 5 nests them in processor_config.json and prefers that copy; published models have a file."""
     nested = folder / "processor_config.json"

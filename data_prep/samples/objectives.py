@@ -3,19 +3,39 @@
 Every sample opens with the same system prompt and then its screenshot, so samples of one screenshot share a prefix.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import NamedTuple
 
 from data_prep.errors import InputError
 from data_prep.records.geometry import Point
-from data_prep.records.schema import Chat, Record, Screen, TextPart, Trajectory
+from data_prep.records.schema import Chat, Objective, Record, Screen, TextPart, Trajectory
 from data_prep.samples.conversation import Conversation, Picture, Turn
-from data_prep.samples.dialects import Dialect
+from data_prep.samples.dialects import Dialect, History
 from data_prep.samples.tokens import ChatTokenizer, Sample
 
 
-def opening(dialect: Dialect, picture: Picture, question: str) -> list[Turn]:
-    return [Turn("system", (dialect.system,)), Turn("user", (picture, question))]
+class Earlier(NamedTuple):
+    action: str  # As the dialect writes it.
+    picture: Picture | None  # The screen before it, if that may be shown.
+
+
+def opening(dialect: Dialect, picture: Picture, *rest: str | Picture) -> list[Turn]:
+    return [Turn("system", (dialect.system(picture.size),)), Turn("user", (picture, *rest))]
+
+
+def action_prompt(dialect: Dialect, limit: History, task: str, past: Sequence[Earlier], now: Picture) -> list[Turn]:
+    """The oldest screenshot shown, the task and the actions before it; then each action and the screen it led to."""
+    past = past[max(0, len(past) - limit.actions) :] if limit.actions is not None else past
+    recent = reversed(past[max(0, len(past) + 1 - (limit.images or 1)) :])
+    pictures = [now, *takewhile(bool, (earlier.picture for earlier in recent))][::-1]
+    told = len(past) + 1 - len(pictures)
+    parts: list = [pictures[0], dialect.ask_action(task, [earlier.action for earlier in past[:told]])]
+    for earlier, picture in zip(past[told:], pictures[1:], strict=True):
+        parts += [f"\n{earlier.action}\n", picture]
+    return opening(dialect, *parts)
 
 
 @dataclass(frozen=True)
@@ -23,11 +43,15 @@ class SampleMaker:
     dialect: Dialect
     tokenizer: ChatTokenizer
     seq_len: int
+    history: History = field(default_factory=History)
+    rates: Mapping[Objective, float] = field(default_factory=dict)
 
     def samples(self, record: Record, pictures: Sequence[Picture]) -> list[Sample]:
         """All samples of a record whose images are `pictures`. None is ever truncated."""
         samples = []
         for conversation in self._conversations(record, pictures):
+            if not self._is_drawn(conversation, pictures):
+                continue
             sample = self.tokenizer.encode(conversation)
             if sample.span.tokens > self.seq_len:
                 raise InputError(
@@ -37,46 +61,58 @@ class SampleMaker:
             samples.append(sample)
         return samples
 
+    def _is_drawn(self, conversation: Conversation, pictures: Sequence[Picture]) -> bool:
+        """By the sample itself and not by its place, so a higher rate keeps all that a lower one does."""
+        if (rate := self.rates.get(conversation.objective, 1)) == 1:
+            return True
+        key = f"{conversation.id} {pictures[0].name if pictures else conversation.turns}"
+        return int.from_bytes(hashlib.sha256(key.encode()).digest()[:6]) < rate * 2**48
+
     def _conversations(self, record: Record, pictures: Sequence[Picture]) -> Iterator[Conversation]:
+        dialect = self.dialect.on(record.platform)
         match record:
             case Trajectory():
-                yield from self._trajectory(record, pictures)
+                yield from self._trajectory(dialect, record, pictures)
             case Screen():
                 for number, element in enumerate(record.elements):
-                    yield self._ground(f"{record.id}/ground/{number}", pictures[0], element.description, element.target)
+                    yield _ground(
+                        dialect, f"{record.id}/ground/{number}", pictures[0], element.description, element.target
+                    )
             case Chat():
                 yield self._chat(record, pictures)
 
-    def _ground(self, id: str, picture: Picture, description: str, point: Point) -> Conversation:
-        reply = Turn("assistant", (self.dialect.render_point(point, description, picture.size),))
-        return Conversation(id, "ground", [*opening(self.dialect, picture, self.dialect.ask_point(description)), reply])
-
-    def _trajectory(self, record: Trajectory, pictures: Sequence[Picture]) -> Iterator[Conversation]:
-        history: list[str] = []
-        part, room = None, 0
+    def _trajectory(self, dialect: Dialect, record: Trajectory, pictures: Sequence[Picture]) -> Iterator[Conversation]:
+        past: list[Earlier] = []
+        parts: list[Conversation] = []
+        room = shown = 0
+        text_only = self.history.model_copy(update={"images": None})
         for number, (step, picture) in enumerate(zip(record.steps, pictures, strict=True)):
+            done = Earlier(dialect.render_action(step.action, picture.size), None if step.context_only else picture)
+            if step.context_only:
+                past.append(done)
+                room = 0
+                continue
             if step.description and step.description.strip() and step.action.point:
-                yield self._ground(f"{record.id}/ground/{number}", picture, step.description, step.action.point)
+                yield _ground(dialect, f"{record.id}/ground/{number}", picture, step.description, step.action.point)
 
-            answer = self.dialect.render_action(step.action, picture.size, step.thought, step.description)
-            reply = Turn("assistant", (answer,))
-            alone = [*opening(self.dialect, picture, self.dialect.ask_action(record.task, history)), reply]
-            action = Conversation(f"{record.id}/action/{number}", "action", alone)
-            yield action
+            reply = Turn(
+                "assistant", (dialect.render_action(step.action, picture.size, step.thought, step.description),)
+            )
+            prompt = action_prompt(dialect, self.history, record.task, past, picture)
+            yield Conversation(f"{record.id}/action/{number}", "action", [*prompt, reply])
 
-            # A trajectory goes on while it fits. Its next part starts as that step's action sample does.
+            # A trajectory goes on while it fits. Its next part starts with the earlier actions as text.
             exchange = [Turn("user", (picture,)), reply]
-            room -= self.tokenizer.count(exchange)
-            if part and room >= 0:
-                part.turns.extend(exchange)
+            room, shown = room - self.tokenizer.count(exchange), shown + 1
+            if room >= 0 and shown <= (self.history.images or shown):
+                parts[-1].turns.extend(exchange)
             else:
-                if part:
-                    yield part
-                part = Conversation(f"{record.id}/traj/{number}", "traj", list(alone))
-                room = self.seq_len - self.tokenizer.encode(action).span.tokens
-            history.append(self.dialect.render_action(step.action, picture.size))
-        if part:
-            yield part
+                prompt = action_prompt(dialect, text_only, record.task, past, picture)
+                yield from parts
+                parts = [Conversation(f"{record.id}/traj/{number}", "traj", [*prompt, reply])]
+                room, shown = self.seq_len - self.tokenizer.encode(parts[0]).span.tokens, 1
+            past.append(done)
+        yield from parts
 
     def _chat(self, record: Chat, pictures: Sequence[Picture]) -> Conversation:
         remaining = iter(pictures)
@@ -87,3 +123,8 @@ class SampleMaker:
         if turns[0].role != "system" and self.tokenizer.default_system is not None:
             turns.insert(0, Turn("system", (self.tokenizer.default_system,)))
         return Conversation(record.id, record.objective, turns)
+
+
+def _ground(dialect: Dialect, id: str, picture: Picture, description: str, point: Point) -> Conversation:
+    reply = Turn("assistant", (dialect.render_point(point, description, picture.size),))
+    return Conversation(id, "ground", [*opening(dialect, picture, dialect.ask_point(description)), reply])

@@ -46,3 +46,6 @@ class ResizeRule(BaseModel):
             grow = math.sqrt(self.min_pixels / math.prod(size))
             units = [math.ceil(side * grow / self.unit) for side in size]
         return Size(units[0] * self.unit, units[1] * self.unit)
+
+
+QWEN_RULE = ResizeRule(unit=28, min_pixels=3136, max_pixels=12_845_056)  # That of the published Qwen2.5-VL models.

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import cast
 
-from tokenizers import Tokenizer
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from data_prep.errors import InputError
 from data_prep.records.schema import Objective, Role
@@ -19,6 +19,9 @@ from data_prep.samples.model_folder import chat_template
 
 IMAGE = -1  # Stands for all the tokens of one image.
 CONTROL_TOKENS = ("<|im_start|>", "<|im_end|>", "<|vision_start|>", "<|vision_end|>", "<|image_pad|>")
+QWEN_SPLIT = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,10 +64,10 @@ class Sample:
 
 
 class ChatTokenizer:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, tokenizer: Tokenizer | None = None) -> None:
         self.folder = folder
         try:
-            self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+            self._tokenizer = tokenizer or Tokenizer.from_buffer((folder / "tokenizer.json").read_bytes())
         except Exception as error:
             raise InputError(f"cannot read {folder / 'tokenizer.json'}: {error}") from error
         self._tokenizer.no_truncation()
@@ -76,6 +79,16 @@ class ChatTokenizer:
         control = [special[name] for name in CONTROL_TOKENS]
         self.turn_start, self.turn_end, self.image_start, self.image_end, self.image = control
         self._text = lru_cache(maxsize=1024)(self._encode_text)
+
+    @classmethod
+    def estimating(cls) -> "ChatTokenizer":
+        """For counting without a model: each piece that Qwen's tokenizer starts from stands for one token."""
+        tokenizer = Tokenizer(models.WordLevel({"?": 0}, "?"))
+        tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"\p{Han}{1,2}|" + QWEN_SPLIT), "isolated")
+        tokenizer.add_special_tokens(list(CONTROL_TOKENS))
+        estimator = cls(Path(), tokenizer)
+        estimator.default_system = None
+        return estimator
 
     @cached_property
     def fingerprint(self) -> str:

@@ -1,28 +1,28 @@
 """`pack`: record files to a folder of shards, with its index and manifest."""
 
 import hashlib
-import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from urllib.parse import quote
 
 from data_prep.errors import InputError
 from data_prep.jobs.atomic import write_json, write_text
+from data_prep.jobs.locations import is_local
 from data_prep.jobs.lock import own_folder
-from data_prep.jobs.pool import run_units
+from data_prep.jobs.runner import LOCAL, Runner
 from data_prep.records.jsonl import record_files
 from data_prep.records.rejects import rejects_folder
-from data_prep.samples.dialects import DEFAULT_DIALECT, get_dialect
-from data_prep.samples.model_folder import fetch_model, settings_folder
+from data_prep.records.schema import Objective
+from data_prep.records.units import plan_units
+from data_prep.samples.dialects import DEFAULT_DIALECT, History, get_dialect
+from data_prep.samples.model_folder import fetch_model, settings_folder, trained_settings
 from data_prep.samples.resize import ResizeRule
 from data_prep.samples.tokens import ChatTokenizer
 from data_prep.shards.index import column_path, write_index
-from data_prep.shards.manifest import MANIFEST, Manifest, PackSettings, ShardSummary
-from data_prep.shards.units import plan_units
-from data_prep.shards.writer import UNITS, ShardWriter
+from data_prep.shards.manifest import MANIFEST, UNITS, Manifest, PackSettings
+from data_prep.shards.writer import ShardWriter
 
 DEFAULT_SEQ_LEN = 32_768
-
-Progress = Callable[[Iterable[ShardSummary], int], Iterable[ShardSummary]]
 
 
 def build_shards(
@@ -31,37 +31,55 @@ def build_shards(
     model: str,
     seq_len: int = DEFAULT_SEQ_LEN,
     max_image_tokens: int | None = None,
-    dialect: str = DEFAULT_DIALECT,
-    workers: int | None = None,
+    dialect: str | None = None,
+    history: History | None = None,
+    rates: Mapping[Objective, float] | None = None,
+    runner: Runner = LOCAL,
     overwrite: bool = False,
-    progress: Progress = lambda shards, _total: shards,
 ) -> Manifest:
     """Pack `sources`, doing only what is missing or whose inputs or settings changed."""
-    files = record_files(sources)
-    get_dialect(dialect)
-    folder = settings_folder(fetch_model(model))
-    tokenizer = ChatTokenizer(folder)
-    settings = PackSettings(
-        tokenizer=tokenizer.fingerprint,
-        default_system=tokenizer.default_system,
-        dialect=dialect,
-        resize=ResizeRule.of_processor(folder).for_packing(max_image_tokens),
-        seq_len=seq_len,
-    )
+    files, folder = record_files(sources), settings_folder(fetch_model(model))
+    settings = pack_settings(folder, seq_len, max_image_tokens, dialect, history or History(), rates or {})
     units = plan_units(files)
     if not units:
         raise InputError(f"found no records in {', '.join(map(str, sources))}")
     with own_folder(out, UNITS, "a folder of shards"):
         _begin(out, files, overwrite)
-        writer = ShardWriter(out, folder, settings)
-        shards = list(progress(run_units(writer.write, units, workers), len(units)))
+        writer = ShardWriter(out, folder, settings, runner.threads(len(units)))
+        logs = out / UNITS if is_local(out) else Path("slurm-logs", quote(str(out), safe=""))
+        shards = list(runner.map(writer.write, units, "packing", logs))
         _remove_leftovers(out, {unit.name for unit in units})
         write_index(out, [writer.rows_path(unit.name) for unit in units], sum(shard.packs for shard in shards))
-        shutil.copyfile(folder / "tokenizer.json", out / "tokenizer.json")  # To read them without the model.
+        # With this copy, they can be read without the model.
+        write_text(out / "tokenizer.json", (folder / "tokenizer.json").read_text(encoding="utf-8"))
         digest = hashlib.sha256(b"".join(column_path(out, name).read_bytes() for name in ("crc32", "size")))
         manifest = Manifest(**dict(settings), model=model, digest=digest.hexdigest()[:16], shards=shards)
         write_json(out / MANIFEST, manifest.model_dump())
     return manifest
+
+
+def pack_settings(
+    folder: Path,
+    seq_len: int,
+    max_image_tokens: int | None,
+    dialect: str | None,
+    history: History,
+    rates: Mapping[Objective, float],
+) -> PackSettings:
+    """What is not given stays as the model was trained, if it was trained here, and is otherwise the dialect's own."""
+    tokenizer, trained = ChatTokenizer(folder), trained_settings(folder)
+    dialect = dialect or trained.get("dialect", DEFAULT_DIALECT)
+    usual = History(**trained.get("history", {})) if dialect == trained.get("dialect") else get_dialect(dialect).history
+    resize = ResizeRule(**trained["resize"]) if "resize" in trained else ResizeRule.of_processor(folder)
+    return PackSettings(
+        tokenizer=tokenizer.fingerprint,
+        default_system=tokenizer.default_system,
+        dialect=dialect,
+        history=usual.model_copy(update=history.model_dump(exclude_none=True)),
+        rates={objective: rate for objective, rate in sorted(rates.items()) if rate != 1},
+        resize=resize if trained and not max_image_tokens else resize.for_packing(max_image_tokens),
+        seq_len=seq_len,
+    )
 
 
 def _begin(out: Path, files: Sequence[Path], overwrite: bool) -> None:

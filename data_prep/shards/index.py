@@ -1,6 +1,8 @@
 """Each pack's place and raw counts, one memory-mapped file a column, so that a reader pays only for what it uses."""
 
+import io
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -29,9 +31,13 @@ def column_path(folder: Path, name: str) -> Path:
 
 def write_index(folder: Path, parts: Sequence[Path], packs: int) -> None:
     """Join the shards' own arrays of `ROW`, one at a time."""
-    for name in COLUMNS:
-        header = {"descr": ROW[name].base.str, "fortran_order": False, "shape": (packs, *ROW[name].shape)}
-        with replacing(column_path(folder, name)) as scratch, scratch.open("wb") as file:
+    with ExitStack() as stack:
+        scratch = {name: stack.enter_context(replacing(column_path(folder, name))) for name in COLUMNS}
+        files = {name: stack.enter_context(path.open("wb")) for name, path in scratch.items()}
+        for name, file in files.items():
+            header = {"descr": ROW[name].base.str, "fortran_order": False, "shape": (packs, *ROW[name].shape)}
             np.lib.format.write_array_header_1_0(file, header)
-            for part in parts:
-                file.write(np.load(part)[name].tobytes())
+        for part in parts:
+            rows = np.load(io.BytesIO(part.read_bytes()))
+            for name, file in files.items():
+                file.write(rows[name].tobytes())

@@ -1,22 +1,41 @@
 """What a folder of shards was made for, and what it holds."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from data_prep.errors import InputError
+from data_prep.errors import InputError, reason
 from data_prep.jobs.stored import Versioned
+from data_prep.records.schema import Objective
+from data_prep.samples.dialects import History, get_dialect
+from data_prep.samples.objectives import SampleMaker
 from data_prep.samples.resize import ResizeRule
+from data_prep.samples.tokens import ChatTokenizer
 
-MANIFEST = "manifest.json"
+MANIFEST, UNITS = "manifest.json", "units"
+Rates = dict[Objective, Annotated[float, Field(ge=0, le=1)]]
+
+
+def parse_rates(written: Mapping[str, str]) -> Rates:
+    try:
+        return TypeAdapter(Rates).validate_python(written)
+    except ValidationError as error:
+        raise InputError(f"--rate: {reason(error)}") from error
 
 
 class PackSettings(Versioned):
     tokenizer: str  # Its fingerprint.
     default_system: str | None
     dialect: str
+    history: History = History()
+    rates: Rates = Field(default_factory=dict)  # The share of an objective's samples that is kept, where not all are.
     resize: ResizeRule
     seq_len: int
+
+    def sample_maker(self, tokenizer: ChatTokenizer) -> SampleMaker:
+        return SampleMaker(get_dialect(self.dialect), tokenizer, self.seq_len, self.history, self.rates)
 
 
 class ShardSummary(BaseModel):

@@ -1,48 +1,51 @@
 """The images of one shard: each checked once, known by its hash, and kept on disk until its packs are written."""
 
-import hashlib
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from data_prep.errors import InputError
-from data_prep.records.images import read_plain
+from data_prep.jobs.markers import Watched
+from data_prep.records.archives import stored_in
+from data_prep.records.images import content_name, read_content, read_plain
 from data_prep.samples.conversation import Picture
 from data_prep.samples.resize import ResizeRule
 
 
-def content_name(content: bytes, extension: str) -> str:
-    return f"{hashlib.sha256(content).hexdigest()[:32]}.{extension}"
-
-
-def file_state(path: Path) -> tuple[int, int] | None:
-    """Enough to notice that a file appeared, went or changed."""
-    try:
-        status = path.stat()
-    except (OSError, ValueError):
-        return None
-    return status.st_size, status.st_mtime_ns
-
-
 class PictureStore:
-    def __init__(self, rule: ResizeRule, scratch: Path) -> None:
-        self._rule, self._scratch = rule, scratch
-        self._pictures: dict[Path, Picture] = {}
+    def __init__(self, rule: ResizeRule, scratch: Path, watched: Watched) -> None:
+        self._rule, self._scratch, self._watched = rule, scratch, watched
+        self._pictures: dict[Path, Picture | str] = {}  # Or why it cannot be used.
         self._files: dict[str, Path] = {}
-        self.states: dict[str, tuple[int, int] | None] = {}  # Of every file asked for, usable or not.
 
-    def add(self, path: Path) -> Picture:
-        if path not in self._pictures:
-            self.states[str(path)] = file_state(path)
-            image = read_plain(path)
-            name = content_name(image.content, image.extension)
-            self._pictures[path] = Picture(name, self._rule.resized(image.size), self._rule.unit)
-            self._files[name] = path if image.untouched else self._scratch / name
-            if not image.untouched:
-                self._files[name].write_bytes(image.content)
-        return self._pictures[path]
+    def check(self, paths: Iterable[Path], threads: int) -> None:
+        distinct = list(dict.fromkeys(paths))
+        for path in distinct:
+            self._watched.add(stored_in(path))
+        with ThreadPoolExecutor(threads) as pool:
+            self._pictures.update(zip(distinct, pool.map(self._check, distinct), strict=True))
+
+    def picture(self, path: Path) -> Picture:
+        if isinstance(found := self._pictures[path], str):
+            raise InputError(found)
+        return found
 
     def content(self, picture: Picture) -> bytes:
         path = self._files[picture.name]
-        content = path.read_bytes()
+        content = read_content(path)
         if content_name(content, picture.name.rpartition(".")[2]) != picture.name:
             raise InputError(f"{path} changed while it was being packed; run the command again")
         return content
+
+    def _check(self, path: Path) -> Picture | str:
+        try:
+            image = read_plain(path)
+            picture = Picture(
+                content_name(image.content, image.extension), self._rule.resized(image.size), self._rule.unit
+            )
+        except ValueError as error:
+            return str(error)
+        self._files[picture.name] = path if image.untouched else self._scratch / picture.name
+        if not image.untouched:
+            self._files[picture.name].write_bytes(image.content)
+        return picture

@@ -8,14 +8,20 @@ from pathlib import Path
 import numpy as np
 
 from data_prep.errors import InputError
+from data_prep.jobs.locations import is_local, local_copy, read_range
 from data_prep.shards.codec import from_tar_bytes
 from data_prep.shards.index import COLUMNS, column_path
-from data_prep.shards.manifest import Manifest
+from data_prep.shards.manifest import MANIFEST, UNITS, Manifest
 from data_prep.shards.pack import Pack
 
 
 class DamagedPack(InputError):
     """Reading it again will not help."""
+
+
+def holds_shards(path: Path) -> bool:
+    """Also unfinished ones, and any URL, since records are read from local files only."""
+    return not is_local(path) or (path / MANIFEST).exists() or (path / UNITS / "sources.txt").exists()
 
 
 class Shards:
@@ -33,7 +39,7 @@ class Shards:
     @cached_property
     def index(self) -> dict[str, np.ndarray]:
         try:
-            index = {name: np.load(column_path(self.folder, name), mmap_mode="r") for name in COLUMNS}
+            index = {name: np.load(self._column(name), mmap_mode="r") for name in COLUMNS}
         except (OSError, ValueError, EOFError) as error:
             raise InputError(f"the index of {self.folder} is damaged ({error}); run `pack` again") from error
         if any(len(column) != len(self) for column in index.values()):
@@ -56,11 +62,13 @@ class Shards:
         key = self.key(number)
         path = self.folder / f"{key.rpartition('-')[0]}.tar"
         try:
-            with path.open("rb") as file:
-                file.seek(int(self.index["offset"][number]))
-                content = file.read(int(self.index["size"][number]))
+            content = read_range(path, int(self.index["offset"][number]), int(self.index["size"][number]))
         except FileNotFoundError as error:
             raise InputError(f"shard {path} is missing; restore it, or run `pack` again") from error
         if zlib.crc32(content) != self.index["crc32"][number]:
             raise DamagedPack(f"pack {key} in {path} is damaged: its checksum is wrong")
         return from_tar_bytes(content, self.manifest.resize.unit)
+
+    def _column(self, name: str) -> Path:
+        path = column_path(self.folder, name)
+        return path if is_local(path) else local_copy(path, f"index-{self.manifest.digest}")

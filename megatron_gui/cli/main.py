@@ -6,11 +6,11 @@ import traceback
 import typer
 
 from data_prep.errors import InputError
-from megatron_gui.cli import data, models
+from megatron_gui.cli import audit, data, mining, models
 from megatron_gui.parallel.stopping import CRASHED, REFUSED, RunFailed, leave
 
 app = typer.Typer(
-    help="Train GUI agents: import and pack trajectories, train Qwen2.5-VL on Megatron-Core, export the result.",
+    help="Train GUI agents: mine, import and pack trajectories, train Qwen2.5-VL on Megatron-Core, export the result.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -18,9 +18,15 @@ app = typer.Typer(
 app.command()(models.demo)
 app.command()(models.init)
 app.command("import")(data.import_)
+app.command()(mining.mine)
+app.command()(mining.label)
+app.command()(mining.distill)
+app.command()(audit.audit)
+app.command()(data.curate)
 app.command()(data.pack)
 app.command()(data.unpack)
 app.command()(data.inspect)
+app.command()(data.view)
 app.command()(models.plan)
 app.command()(models.train)
 app.command()(models.export)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from megatron_gui.cli.data import AsJson, Out, show
+from megatron_gui.cli.options import AsJson, Out, show
 from megatron_gui.parallel import stopping
 
 Overrides = Annotated[list[str] | None, Argument(help="Hydra overrides, such as train.steps=100.", show_default=False)]

@@ -8,10 +8,9 @@ from PIL import Image
 from transformers import AutoProcessor, Qwen2_5_VLForConditionalGeneration
 
 from data_prep.records.geometry import Size
-from data_prep.records.jsonl import read_json
 from data_prep.samples.conversation import Conversation, Picture, Turn
 from data_prep.samples.dialects import DEFAULT_DIALECT, get_dialect
-from data_prep.samples.model_folder import AGENT_FILE
+from data_prep.samples.model_folder import trained_settings
 from data_prep.samples.objectives import opening
 from data_prep.samples.resize import ResizeRule
 from data_prep.samples.tokens import IMAGE, ChatTokenizer
@@ -21,8 +20,7 @@ class Generator:
     """Prompts are tokenized as in training, so a question that spells a control token stays text here too."""
 
     def __init__(self, folder: Path) -> None:
-        recorded = read_json(folder / AGENT_FILE) if (folder / AGENT_FILE).exists() else {}
-        self.dialect = get_dialect(recorded.get("dialect", DEFAULT_DIALECT))
+        self.dialect = get_dialect(trained_settings(folder).get("dialect", DEFAULT_DIALECT))
         self._tokenizer, self._rule = ChatTokenizer(folder), ResizeRule.of_processor(folder)
         self._processor = AutoProcessor.from_pretrained(folder).image_processor
         self._model = Qwen2_5_VLForConditionalGeneration.from_pretrained(folder)

@@ -41,10 +41,12 @@ class Corpus:
                     f"{source.folder} was packed for the tokenizer and patch size of {manifest.model}, which differ "
                     f"from this model's. {again} `megatron-gui pack ... --model {tokenizer.folder}`"
                 )
-            if (manifest.dialect, manifest.resize) != (like.manifest.dialect, like.manifest.resize):
+            if any(
+                getattr(manifest, name) != getattr(like.manifest, name) for name in ("dialect", "history", "resize")
+            ):
                 raise InputError(
-                    f"{source.folder} and {like.sources[0].folder} differ in dialect or pixel limits, and a model can "
-                    f"be exported with only one of each. {again} the same --model and --max-image-tokens"
+                    f"{source.folder} and {like.sources[0].folder} differ in dialect, history or pixel limits, and a "
+                    f"model can be exported with only one of each. {again} the same options"
                 )
 
     def name(self, ref: PackRef) -> str:

@@ -15,16 +15,13 @@ from data_prep.errors import InputError
 from data_prep.jobs.atomic import new_folder, write_json
 from data_prep.records.actions import PARAMETERS, Action
 from data_prep.records.geometry import Point, Size
-from data_prep.samples.dialects import DIALECTS
-from data_prep.samples.tokens import CONTROL_TOKENS
+from data_prep.samples.dialects import DEFAULT_DIALECT, get_dialect
+from data_prep.samples.tokens import CONTROL_TOKENS, QWEN_SPLIT
 from megatron_gui.model.hugging_face import TensorInfo, write_weights
 from megatron_gui.model.shape import CLIP_MEAN, CLIP_STD, EMBEDDING, ModelShape
 
 HERE = Path(__file__).parent
 # Transformers rebuilds every Qwen tokenizer with this pattern, so the file must have the same one.
-QWEN_SPLIT = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
 
 
 class Preset(NamedTuple):
@@ -130,14 +127,14 @@ _OTHER_TOKENS = ("<|endoftext|>", "<|video_pad|>")
 
 
 def _small_tokenizer() -> Tokenizer:
-    """Byte-level, so it takes any text, with merges for the dialects' syntax and some everyday words."""
+    """Byte-level, so it takes any text, with merges for the default dialect's syntax and some everyday words."""
     texts = (HERE / "preset_words.txt").read_text(encoding="utf-8").splitlines()
     texts += [f'"{word}"' for name, (required, _) in PARAMETERS.items() for word in (name, *sorted(required))]
     point, size = Point(0.5, 0.5), Size(100, 100)
-    for dialect in DIALECTS.values():
-        click = dialect.render_action(Action(type="click", point=point), size)
-        texts += [dialect.system, dialect.ask_point("the"), dialect.ask_action("Click", [click, click])]
-        texts.append(dialect.render_point(point, "the", size))
+    dialect = get_dialect(DEFAULT_DIALECT)
+    click = dialect.render_action(Action(type="click", point=point), size)
+    texts += [dialect.system(size), dialect.ask_point("the"), dialect.ask_action("Click", [click, click])]
+    texts.append(dialect.render_point(point, "the", size))
     tokenizer = Tokenizer(models.BPE())
     tokenizer.normalizer = normalizers.NFC()
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(

@@ -24,7 +24,7 @@ def export(run: Path, out: Path, adapter: bool = False) -> int:
     with new_folder(out) as folder:
         copy_settings(weights.folder, folder)
         _set_pixel_limits(folder, info.resize)
-        write_json(folder / AGENT_FILE, {"dialect": info.dialect, "step": step})
+        write_json(folder / AGENT_FILE, {"dialect": info.dialect, "history": info.history.model_dump(), "step": step})
         if adapter:
             _write_adapter(folder, weights, info)
         else:

@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 
 from data_prep.errors import InputError
+from data_prep.jobs.locations import location
 from data_prep.samples.model_folder import fetch_model, settings_folder
 from data_prep.samples.tokens import ChatTokenizer
 from megatron_gui.loading.corpus import Corpus, PackRef
@@ -59,7 +60,7 @@ class Job:
 
     def __init__(self, config: Config, machine: Machine) -> None:
         check_limits(config)
-        self.config, self.machine, self.run_dir = config, machine, _path(config.run.dir)
+        self.config, self.machine, self.run_dir = config, machine, Path(config.run.dir).expanduser().resolve()
         self.folder = settings_folder(self._model_or_run())
         self.shape, self.tokenizer = ModelShape.read(self.folder), ChatTokenizer(self.folder)
         check_sizes(self.shape.decoder, config.parallel.tp, config.parallel.pp)
@@ -113,18 +114,18 @@ class Job:
 
     def _model_or_run(self) -> Path:
         """A run with a checkpoint has its own copy of the model's settings, and no longer needs the model."""
-        if list_checkpoints(self.run_dir) and not _path(self.config.model.path).is_dir():
+        if list_checkpoints(self.run_dir) and not Path(self.config.model.path).expanduser().is_dir():
             return self.run_dir
         return fetch_model(self.config.model.path)
 
     def _open_data(self) -> None:
         data, tower = self.config.data, self.shape.tower
         objectives = [name for name, weight in vars(self.config.objectives).items() if weight]
-        folders = [_path(path) for path in (data.path if isinstance(data.path, list) else [data.path])]
+        folders = [location(path) for path in (data.path if isinstance(data.path, list) else [data.path])]
         if not folders or (data.weights and (len(data.weights) != len(folders) or min(data.weights) <= 0)):
             raise InputError(f"data.weights needs one number above zero for each of the {len(folders)} in data.path")
         self.corpus = Corpus(folders, objectives)
-        self.validation = Corpus([_path(data.validation)], objectives, held_out=True) if data.validation else None
+        self.validation = Corpus([location(data.validation)], objectives, held_out=True) if data.validation else None
         for corpus in filter(None, (self.corpus, self.validation)):
             corpus.check_fits(self.tokenizer, tower.patch * tower.merge, like=self.corpus)
         self.skipped = set(map(self.corpus.find, data.skip_packs))
@@ -159,7 +160,3 @@ class Job:
             transformer_engine=engine,
             fp8=precision == "fp8",
         )
-
-
-def _path(text: object) -> Path:
-    return Path(str(text)).expanduser().resolve()

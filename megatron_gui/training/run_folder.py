@@ -96,6 +96,7 @@ def _begin(job: Job) -> None:
         id=before.id if before and same else secrets.token_hex(8),
         base_model=str(path.resolve()) if (path := Path(job.config.model.path)).is_dir() else job.config.model.path,
         dialect=job.corpus.manifest.dialect,
+        history=job.corpus.manifest.history,
         resize=job.corpus.manifest.resize,
         tuning=job.tuning,
         inventory=source.inventory,

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from data_prep.errors import InputError
 from data_prep.jobs.stored import Versioned
+from data_prep.samples.dialects import History
 from data_prep.samples.model_folder import RUN_BASE, RUN_FILE, settings_folder
 from data_prep.samples.resize import ResizeRule
 from megatron_gui.model.hugging_face import Inventory, add_folder, published_name
@@ -27,6 +28,7 @@ class RunInfo(Versioned):
     id: str
     base_model: str
     dialect: str
+    history: History = History()
     resize: ResizeRule
     tuning: Tuning
     inventory: Inventory  # Of the source's files, so that an export has the same names and types.

@@ -1,17 +1,21 @@
 import io
 import json
+import re
+from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
+from data_prep.records.actions import Action
 from data_prep.records.geometry import Point, Size
 from data_prep.records.rejects import read_rejects
 from data_prep.review.statistics import statistics
 from data_prep.samples.conversation import Picture
-from data_prep.samples.dialects import DIALECTS
+from data_prep.samples.dialects import DIALECTS, History
 from data_prep.samples.resize import ResizeRule
 from data_prep.samples.tokens import IMAGE, ChatTokenizer
 from tests.records import actions, chat, points, screen, trajectory
@@ -45,11 +49,27 @@ def test_known_sizes():
     assert Picture("", rule.for_packing(384).resized(Size(1920, 1080)), 28).tokens == 364
 
 
-@pytest.mark.parametrize("dialect", DIALECTS.values())
-@given(action=actions(), point=points, size=sizes, thought=st.text())
-def test_parse_undoes_render(dialect, action, point, size, thought):
+LOOKALIKES = [
+    "\nAction: wait()",
+    '\n[{"action": "wait"}]',
+    '<tool_call>\n{"arguments": {"action": "wait"}}\n</tool_call>',
+]
+
+
+@pytest.mark.parametrize("platform", ["desktop", "android"])
+@pytest.mark.parametrize("name", DIALECTS)
+@given(
+    action=actions(st.text() | st.sampled_from(LOOKALIKES)),
+    point=points,
+    size=sizes,
+    thought=st.text() | st.sampled_from(LOOKALIKES),
+)
+@settings(max_examples=200)
+def test_parse_undoes_render(name, platform, action, point, size, thought):
+    dialect, grid = DIALECTS[name].on(platform), {"ui_tars_1": (1000, 1000), "tongui": (10_000, 10_000)}.get(name, size)
+
     def within_a_pixel(a, b):
-        return all(abs(u - v) * side <= 1 + 1e-9 for u, v, side in zip(a, b, size, strict=True))
+        return all(abs(u - v) * side <= 1 + 1e-9 for u, v, side in zip(a, b, grid, strict=True))
 
     def all_points(action):
         return [p for p in (action.point, action.end, *(p for path in action.paths or [] for p in path)) if p]
@@ -133,3 +153,107 @@ def test_targets_that_shrink_to_a_few_pixels_are_reported(pack, tmp_path):
     record = {"id": "g", "image": "4k.png", "elements": [{"description": "x", "box": box} for box in boxes]}
     assert statistics(pack(record, max_image_tokens=256).folder)["tiny_targets"] == 1
     assert statistics(pack(record, max_image_tokens=4096).folder)["tiny_targets"] == 0
+
+
+def call(tool, **arguments):
+    return f"<tool_call>\n{json.dumps({'name': tool, 'arguments': arguments})}\n</tool_call>"
+
+
+@pytest.mark.parametrize(
+    ("name", "platform", "action", "reply"),
+    [
+        ("qwen", "windows", {"type": "click"}, call("computer_use", action="left_click", coordinate=[50, 75])),
+        (
+            "qwen",
+            "windows",
+            {"type": "scroll", "direction": "down"},
+            call("computer_use", action="scroll", coordinate=[50, 75], pixels=-500),
+        ),
+        (
+            "qwen",
+            "ios",
+            {"type": "drag", "end": (0, 0)},
+            call("mobile_use", action="swipe", coordinate=[50, 75], coordinate2=[0, 0]),
+        ),
+        (
+            "qwen",
+            "ios",
+            {"type": "key", "keys": ["back"], "point": None},
+            call("mobile_use", action="system_button", button="Back"),
+        ),
+        ("tongui", "ios", {"type": "click"}, 'Action: {"action": "TAP", "value": null, "position": [0.25, 0.75]}'),
+        ("ui_tars", None, {"type": "double_click"}, "Action: left_double(start_box='(50,75)')"),
+        ("ui_tars", None, {"type": "key", "keys": ["ctrl", "s"], "point": None}, "Action: hotkey(key='ctrl s')"),
+        ("ui_tars_1", None, {"type": "click"}, "Action: click(start_box='(250,750)')"),
+    ],
+)
+def test_dialects_write_their_models_own_syntax(name, platform, action, reply):
+    action = Action(**{"point": (0.25, 0.75)} | action)
+    assert DIALECTS[name].on(platform).render_action(action, Size(200, 100)) == reply
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Thought: So.\nAction: click(start_box='<|box_start|>(50,75)<|box_end|>')",
+        "click(point='<point>50 75</point>')",
+        "Reflection: No.\nAction_Summary: Yes.\nAction: click(start_box='(40,70,60,80)')\n",
+    ],
+)
+def test_every_spelling_of_a_ui_tars_point(reply):
+    assert DIALECTS["ui_tars"].parse_point(reply, Size(200, 100)) == (0.25, 0.75)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS.values())
+@given(
+    action=actions(),
+    cut=st.tuples(st.integers(0, 120), st.integers(0, 30)),
+    junk=st.sampled_from(["", "null", "[]", "1", "{}"]),
+)
+def test_a_garbled_reply_is_an_action_or_a_value_error(dialect, action, cut, junk):
+    reply = dialect.render_action(action, Size(200, 100))
+    with suppress(ValueError):
+        assert isinstance(dialect.parse_action(reply[: cut[0]] + junk + reply[sum(cut) :], Size(200, 100)), Action)
+
+
+def numbered(tmp_path, count):
+    """A trajectory whose step n waits n seconds on an image n + 2 tokens wide."""
+    for number in range(count):
+        Image.new("RGB", (28 * (number + 2), 56)).save(tmp_path / f"{number}.png")
+    steps = [{"image": f"{n}.png", "action": {"type": "wait", "seconds": n}} for n in range(count)]
+    return {"id": "t", "task": "Wait", "steps": steps}
+
+
+def shown(sample, model):
+    """The steps whose screens and actions a sample holds, in order."""
+    parts = [part for turn in ChatTokenizer(model).decode(sample.span)[1:] for part in turn.parts]
+    told = ([f"s{p.columns - 2}"] if isinstance(p, Picture) else re.findall(r'seconds": (\d)', p) for p in parts)
+    return " ".join(word for words in told for word in words)
+
+
+def test_history_limits(pack, tmp_path, model):
+    record = numbered(tmp_path, 5)
+    assert shown(by_id(pack(record))["t/action/4"], model) == "s4 0 1 2 3 4"
+    samples = by_id(pack(record, dialect="tongui"))
+    assert (
+        shown(samples["t/action/4"], model) == "s2 2 s3 3 s4 4" and shown(samples["t/action/1"], model) == "s0 0 s1 1"
+    )
+    assert [shown(s, model) for id, s in sorted(samples.items()) if "traj" in id] == ["s0 0 s1 1 s2 2", "s3 1 2 3 s4 4"]
+    assert len(samples["t/action/4"].supervised) == 1
+    assert shown(by_id(pack(record, history=History(images=2, actions=3)))["t/action/4"], model) == "s3 1 2 3 s4 4"
+
+
+def test_a_context_only_step_is_told_but_never_shown_or_learned(pack, tmp_path, model):
+    record = numbered(tmp_path, 4)
+    record["steps"][1]["context_only"] = True
+    assert {id: shown(s, model) for id, s in by_id(pack(record, history=History(images=3))).items()} == {
+        **{"t/action/0": "s0 0", "t/action/2": "s2 0 1 2", "t/action/3": "s2 0 1 2 s3 3"},
+        **{"t/traj/0": "s0 0", "t/traj/2": "s2 0 1 2 s3 3"},
+    }
+
+
+def test_a_rate_keeps_that_share_of_one_objective(pack):
+    records = [trajectory(["a.png"], id=str(number)) for number in range(400)]
+    few, more = (by_id(pack(*records, rates={"ground": rate, "traj": 0})) for rate in (0.25, 0.5))
+    counts = Counter(sample.objective for sample in few.values())
+    assert 75 < counts["ground"] < 125 and (counts["action"], counts["traj"]) == (400, 0) and few.keys() < more.keys()

@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from data_prep.errors import InputError
+from data_prep.jobs.runner import Runner
+from data_prep.records import units
 from data_prep.records.geometry import Size
 from data_prep.records.rejects import read_rejects
 from data_prep.review.statistics import statistics
 from data_prep.samples.conversation import Picture
 from data_prep.samples.tokens import IMAGE, Sample, Span
-from data_prep.shards import units
 from data_prep.shards.binning import fill_packs
 from data_prep.shards.build import build_shards
 from data_prep.shards.reader import DamagedPack, Shards
@@ -124,14 +125,14 @@ def test_a_rerun_does_only_what_changed_and_workers_do_not_matter(pack, tmp_path
     def states(shards):
         return [path.stat().st_mtime_ns for path in sorted(shards.folder.glob("*.tar"))]
 
-    first = states(pack(*records, workers=1))
+    first = states(pack(*records, runner=Runner(1)))
     Image.new("RGB", (56, 56)).save(tmp_path / "late.png")
-    shards = pack(*records, workers=1)
+    shards = pack(*records, runner=Runner(1))
     assert [a == b for a, b in zip(first, states(shards), strict=True)] == [True, True, False]
     assert len(shards) == 3 and not list(read_rejects(shards.folder))
-    assert pack(*records, out="parallel", workers=2).manifest == shards.manifest
-    assert len(states(pack(*records[:2], workers=1))) == 2
-    assert set(states(pack(*records[:2], workers=1, seq_len=99))).isdisjoint(first)
+    assert pack(*records, out="parallel", runner=Runner(2)).manifest == shards.manifest
+    assert len(states(pack(*records[:2], runner=Runner(1)))) == 2
+    assert set(states(pack(*records[:2], runner=Runner(1), seq_len=99))).isdisjoint(first)
 
 
 def test_other_peoples_files_are_not_replaced(pack, model, tmp_path):

@@ -18,7 +18,8 @@ def test_the_data_commands_never_load_torch(model, tmp_path):
     (tmp_path / "data.json").write_text(json.dumps([chat("<image>Q", "A", ["a.png"])]))
     commands = [
         "import sharegpt data.json --out r",
-        f"pack r --out s --model {model}",
+        "curate r --out c",
+        f"pack c --out s --model {model}",
         "unpack s --out u",
         "inspect u",
         "inspect s --json",

@@ -77,12 +77,17 @@ def test_the_export_generates_and_resizes_as_training_did(model, shards, tmp_pat
     screen, generator = Image.new("RGB", (300, 200), "red"), Generator(out)
     user = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Locate: it"}]}
     text = processor.apply_chat_template(
-        [{"role": "system", "content": generator.dialect.system}, user], add_generation_prompt=True
+        [{"role": "system", "content": generator.dialect.system(generator.size(screen))}, user],
+        add_generation_prompt=True,
     )
     inputs = processor(text=[text], images=[screen], return_tensors="pt")
     reply = reference.load_model(out, "auto").eval().generate(**inputs, max_new_tokens=5)[0, -5:]
     assert generator.ask([screen], ["Locate: it"], 5) == [ChatTokenizer(out).decode_text(reply.tolist())]
-    assert json.loads((out / "megatron_gui.json").read_text()) == {"dialect": "video2gui", "step": 1}
+    assert json.loads((out / "megatron_gui.json").read_text()) == {
+        "dialect": "video2gui",
+        "history": {"images": None, "actions": None},
+        "step": 1,
+    }
     with pytest.raises(InputError, match="not empty"):
         export(tmp_path / "run", out)
 

@@ -12,8 +12,11 @@ import pytest
 import torch
 import yaml
 
+from data_prep.jobs.array import Array
+from data_prep.jobs.runner import Runner
+from tests.datasets import outputs, save
 from tests.models import metrics, overrides, state, train
-from tests.processes import free_port, steps_logged, wait_for
+from tests.processes import cli, free_port, steps_logged, wait_for
 
 ROOT = Path(__file__).parents[2]
 TWO_RANKS = ["--nodes=2", "--ntasks-per-node=1", "--cpus-per-task=1"]
@@ -192,3 +195,32 @@ def test_the_ablation_table_is_nine_jobs_in_one_group(cluster, tmp_path):
         expected |= {f"{row}-stage1": ("base", "one", off), row: (f"runs/table/{row}-stage1", "two", [])}
         assert list(table).index(f"{row}-stage1") < list(table).index(row)
     assert table == expected and {config.wandb.group for config in configs} == {"table"}
+
+
+def test_an_array_imports_and_packs_as_the_local_cores_do(cluster, model, tmp_path):
+    element = {"instruction": "保存", "bbox": [0.1, 0.2, 0.3, 0.4]}
+    rows = [{"img_filename": f"{n % 7}.png", "url": "x" * 2000, **element} for n in range(9000)] + [{}]
+    save(tmp_path / "in", {"web.json": rows, **{f"{n}.png": None for n in range(7)}})
+
+    def commands(name):
+        yield ["import", "os_atlas", tmp_path / "in", "--out", tmp_path / name]
+        yield ["pack", tmp_path / "local", "--out", tmp_path / f"{name} shards", "--model", model]
+
+    for local, array in zip(commands("local"), commands("array"), strict=True):
+        assert cli(*local).returncode == 0
+        job = cluster.run("sbatch", "--parsable", ROOT / "launch" / "prepare.sbatch", *array, "--workers=2", JOBS="2")
+        assert cluster.finish(job) == ("COMPLETED", 0), (cluster.folder / f"slurm-prepare-{job}.out").read_text()
+    for kind in ("", " shards"):
+        assert outputs(tmp_path / f"array{kind}") == outputs(tmp_path / f"local{kind}") != {}
+        assert len(list((tmp_path / f"array{kind}").rglob("*_result.pkl"))) == 2
+
+    refused = cli(*array, "--slurm", "jobs=2 partition=none", env=cluster.env)
+    assert refused.returncode == 2 and "invalid partition" in refused.stderr.lower()
+
+
+def test_an_array_whose_task_dies_says_so_and_leaves_no_job_behind(cluster, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_CONF", cluster.env["SLURM_CONF"])
+    runner = Runner(1, Array.parse("jobs=2"))
+    with pytest.raises(OSError, match=r"job \d+_0 died; see .*log"):
+        list(runner.map(os.system, ["kill -9 $PPID", "sleep 200"], "test", tmp_path))
+    assert cluster.run("squeue", "--noheader", "--states=RUNNING,PENDING") == ""

@@ -1,0 +1,1 @@
+"""`view`: a local page for records, packs and rejects."""
