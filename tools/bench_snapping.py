@@ -26,7 +26,7 @@ def screenshots(recording: Recording, seed: int) -> dict[str, list[float]]:
     chance, scan, gestures = random.Random(seed), recording.scan, recording.gestures
     said = sorted(float(round(gesture.start) + chance.randint(-1, 1)) for gesture in gestures)
     snapped, points = scan.snap_all(said), [gesture.action.point for gesture in gestures]
-    exact = zip(gestures, points, [None, *(gesture.stop for gesture in gestures)], strict=False)
+    exact = zip(gestures, points, [0.0, *(gesture.stop for gesture in gestures)], strict=False)
     return {
         "paper": [time - PAPER_OFFSET for time in said],
         "snapped": [scan.screenshot_time(*step) for step in zip(snapped, points, [None, *snapped], strict=False)],

@@ -68,7 +68,8 @@ def record(options: argparse.Namespace, out: Path) -> None:
         time.sleep(1)
         tasks = demonstrate(Performer(hand, window, options.pauses), application, options.seconds)
         time.sleep(1)
-        clock = camera.stop()
+        camera.stop()
+        clock = camera.clock()
         cut = camera.export(out / "video.mp4", opening - clock.start, options.crf)
     write_text(out / "events.jsonl", "".join(json.dumps(event) + "\n" for event in hand.events))
     metadata = {"system": "Linux", "screen_width": size.width, "screen_height": size.height}

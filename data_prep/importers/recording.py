@@ -114,7 +114,7 @@ def convert(item: Item, context: Context) -> Trajectory:
     gestures = [gesture for gesture in recording.gestures if task.start <= gesture.start < task.stop]
     if not gestures:
         raise InputError("the log holds no click, scroll or key for this task")
-    previous = max((gesture.stop for gesture in recording.gestures if gesture.start < task.start), default=None)
+    previous = max((gesture.stop for gesture in recording.gestures if gesture.start < task.start), default=0.0)
     times, steps = [], []
     for gesture in gestures:
         if any(not 0 <= value <= 1 for name in ("point", "end") for value in gesture.parameters.get(name, ())):

@@ -41,8 +41,10 @@ class Camera:
             self.hops.append(hand.events[-1]["time_stamp"])
             hand.pause(0.35, 0.5)
 
-    def stop(self) -> Clock:
+    def stop(self) -> None:
         self.process.communicate("q", timeout=120)
+
+    def clock(self) -> Clock:
         video = Video(self.path)
         seen: list[tuple[float, float]] = []
         corner = None

@@ -31,9 +31,9 @@ class Hand:
         """One fast curved stroke, which over a distance often misses a little and is corrected."""
         length = math.hypot(x - self.x, y - self.y)
         if length > 120 and self.chance.random() < 0.6:
-            self._stroke(x + self.chance.gauss(0, 0.04 * length), y + self.chance.gauss(0, 0.03 * length))
+            self.stroke(x + self.chance.gauss(0, 0.04 * length), y + self.chance.gauss(0, 0.03 * length))
             self.pause(0.0, 0.15)
-        self._stroke(x, y)
+        self.stroke(x, y)
 
     def click(self, button: str = "left", times: int = 1, **target: Any) -> None:
         for _ in range(times):
@@ -45,7 +45,7 @@ class Hand:
     def drag(self, x: float, y: float, **target: Any) -> None:
         self._button("left", True, target)
         self.pause(0.1, 0.25)
-        self._stroke(x, y, slowness=1.8)
+        self.stroke(x, y, slowness=1.8)
         self.pause(0.1, 0.3)
         self._button("left", False, {})
 
@@ -69,7 +69,7 @@ class Hand:
             self.press("space" if letter == " " else letter)
             self.pause(0.04, 0.3 if letter == " " else 0.16)
 
-    def _stroke(self, x: float, y: float, slowness: float = 1.0) -> None:
+    def stroke(self, x: float, y: float, slowness: float = 1.0) -> None:
         """Its time follows Fitts's law, and its speed the bell of least jerk."""
         left, top, across, down = self.x, self.y, x - self.x, y - self.y
         if not (length := math.hypot(across, down)):

@@ -5,6 +5,7 @@ from tools.recorder.hand import Hand
 from tools.recorder.scripts import Step
 from tools.recorder.windows import Rectangle, Window
 
+MENU_BAR = 0.15
 HEADER = 0.3  # Of the screen's height: toolbars may cover a control that has scrolled up this far.
 
 
@@ -56,7 +57,8 @@ class Performer:
     def _wander(self) -> None:
         """Point at something without clicking it, which a miner must not take for an action."""
         width, height = self.hand.size
-        self.hand.move(
-            self.hand.x + self.chance.gauss(0, width / 10), max(self.hand.y + self.chance.gauss(0, height / 8), 9)
-        )
+        x, y = self.hand.x + self.chance.gauss(0, width / 10), self.hand.y + self.chance.gauss(0, height / 8)
+        if self.hand.y < MENU_BAR * height:  # Straying along a menu bar would open another menu.
+            x, y = self.hand.x, self.hand.y + abs(y - self.hand.y)
+        self.hand.move(x, max(y, 9))
         self.hand.pause(0.3, 1.5)

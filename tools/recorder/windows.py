@@ -17,7 +17,7 @@ class Window(Protocol):
 
 
 class Browser:
-    def __init__(self, desk: Desk, address: str, dark: bool) -> None:
+    def __init__(self, desk: Desk, address: str, dark: bool = False, kiosk: bool = False) -> None:
         from selenium import webdriver
 
         browser, driver = shutil.which("chromium"), shutil.which("chromedriver")
@@ -26,10 +26,11 @@ class Browser:
         options = webdriver.ChromeOptions()
         options.binary_location = browser
         options.add_experimental_option("excludeSwitches", ["enable-automation"])
+        options.add_experimental_option("prefs", {"autofill.profile_enabled": False})  # Its offers cover the page.
         flags = ["no-sandbox", "test-type", "disable-gpu", "disable-dev-shm-usage", "start-maximized"]
         # The browser may reach no host, not even for its own updates.
         flags += ["disable-background-networking", "no-proxy-server", "host-resolver-rules=MAP * ~NOTFOUND"]
-        for flag in flags + ["force-dark-mode"] * dark:
+        for flag in flags + ["force-dark-mode"] * dark + ["kiosk"] * kiosk:
             options.add_argument(f"--{flag}")
         self.driver = webdriver.Chrome(options, webdriver.ChromeService(driver, env=desk.environment))
         desk.stack.callback(self.driver.quit)

@@ -31,7 +31,8 @@ def why_not_a_screen(watched: Watched) -> str | None:
 def find_actions(watched: Watched) -> list[Guess]:
     size, rests, responses = watched.size, find_rests(watched), find_responses(watched)
     guesses: list[Guess] = []
-    for guess in (*find_drags(rests, responses, size), *find_scrolls(watched, rests), *find_typing(responses, size)):
+    typing = find_typing(find_responses(watched, wary=False), size)
+    for guess in (*find_drags(rests, responses, size), *find_scrolls(watched), *typing):
         if not any(guess.start < other.stop and other.start < guess.stop for other in guesses):
             guesses.append(guess)
     explained = {
@@ -68,12 +69,12 @@ def _silent_clicks(guesses: Sequence[Guess], rests: Sequence[Rest], size: Size) 
         if not typing.region:
             continue
         line = typing.region._replace(x2=1.0)
-        beams = [
-            r for r in rests if since < r.start < typing.start and r.stop > typing.start - 10 and r.shape == "beam"
-        ]
-        if rest := next((r for r in reversed(beams) if gap(line, r.point, size) < BODY / 3), None):
+        visits = [rest for rest in rests if since < rest.start < typing.start and gap(line, rest.point, size) < BODY]
+        if visits:
+            rest = min(reversed(visits), key=lambda rest: rest.shape != "beam")
             time = min(rest.start + 0.3, rest.stop, typing.start - LATENCY)
-            found.append(Guess(time, time, Action(type="click", point=rest.point), 0.65))
+            sure = rest.shape == "beam" and gap(line, rest.point, size) < BODY / 3
+            found.append(Guess(time, time, Action(type="click", point=rest.point), 0.65 if sure else 0.3))
     return found
 
 

@@ -8,6 +8,7 @@ from data_prep.mining.video.places import around, distance, gap
 from data_prep.records.actions import Action
 from data_prep.records.geometry import Box, Point, Size
 
+LARGE = 0.02  # Of the screen.
 # Seconds.
 HOVER = 0.1  # A hover effect begins within this time of the cursor's arrival,
 FADE = 0.35  # and is over within this.
@@ -18,8 +19,10 @@ PATIENCE = 3.0  # A change after a longer rest more likely came from the keyboar
 # Shares of the diagonal.
 UNDER = 0.004
 TOOLTIP_HEIGHT = 0.04
-MENU_CORNER = 0.007
-STATUS_BAR = 0.94  # Of the height.
+MENU_CORNER = 0.0105
+# Shares of the height.
+MENU_BARS = 0.15  # A menu that opens this high more likely drops from a bar.
+STATUS_BAR = 0.94
 
 
 def find_clicks(rests: Sequence[Rest], responses: Sequence[Response], size: Size) -> Iterator[Guess]:
@@ -27,7 +30,7 @@ def find_clicks(rests: Sequence[Rest], responses: Sequence[Response], size: Size
         last: Guess | None = None
         for burst in _bursts(_unprompted(rest, responses, size)):
             if last and burst[0].time - last.stop < LOADING and not _is_pressed(burst[0], rest.point, size):
-                last = last._replace(stop=burst[-1].time)
+                last = last._replace(stop=burst[-1].time) if any(response.major for response in burst) else last
             elif confidence := _confidence(rest, burst, size, again=last is not None):
                 yield from [last] if last else []
                 kind = "right_click" if _is_context_menu(burst, rest.point, size) else "click"
@@ -35,7 +38,7 @@ def find_clicks(rests: Sequence[Rest], responses: Sequence[Response], size: Size
                 last = Guess(start, burst[-1].time, Action(type=kind, point=rest.point), confidence)
         if last is None or last.confidence < 0.5:
             until = min(rest.stop + LATE, following.start + HOVER if following else rest.stop + LATE)
-            late = [response for response in between(responses, rest.stop, until) if response.major]
+            late = [response for response in between(responses, rest.stop, until) if _is_large(response)]
             under_way = any(response.major for response in between(responses, rest.start - LATE, rest.stop - 0.01))
             if late and not under_way and rest.stop - rest.start > 0.15:
                 last = Guess(
@@ -51,10 +54,11 @@ def _unprompted(rest: Rest, responses: Sequence[Response], size: Size) -> list[R
     for response in between(responses, rest.start, rest.stop - 0.01):
         waited = response.time - rest.start
         goes_on = previous and response.time - previous.time < 0.15 and gap(previous.box, response.box, size) < BODY
-        if not kept and previous and goes_on and (previous.major or (waited < FADE and not response.major)):
+        fades = previous and goes_on and (previous.major or (waited < FADE and not response.major))
+        if not kept and (fades or (waited < HOVER and not response.major)):
             previous = response
-        elif not kept and waited < HOVER and not response.major:
-            previous = response
+        elif not kept and not response.major and rest.stop - response.time < HOVER:
+            continue  # The hover effect of leaving.
         elif not all(patch.box.y1 > STATUS_BAR for patch in response.patches) or rest.point.y > STATUS_BAR:
             kept.append(response)
     return kept
@@ -74,7 +78,7 @@ def _confidence(rest: Rest, burst: Sequence[Response], size: Size, again: bool) 
     major, waited = any(response.major for response in burst), burst[0].time - rest.start
     nearest = min(response.gap(rest.point, size) for response in burst)
     boxes = [patch.box for response in burst for patch in response.patches]
-    if again or waited > PATIENCE:
+    if again or waited > PATIENCE or not rest.start:
         pressed = _is_pressed(burst[0], rest.point, size) and len(burst) > 1
         return 0.55 if pressed else 0.3 if major else 0.0
     if major:
@@ -86,6 +90,10 @@ def _confidence(rest: Rest, burst: Sequence[Response], size: Size, again: bool) 
     if any(box.y1 - 0.01 < rest.point.y < box.y2 + 0.01 for box in boxes):  # A label and its switch.
         return 0.75
     return 0.55 if sum(patch.ink for r in burst for patch in r.patches) > 0.002 else 0.3
+
+
+def _is_large(response: Response) -> bool:
+    return response.major and sum(patch.area for patch in response.patches) > LARGE
 
 
 def _is_pressed(response: Response, point: Point, size: Size) -> bool:
@@ -101,6 +109,8 @@ def _is_tooltip(box: Box, point: Point, size: Size) -> bool:
 def _is_context_menu(burst: Sequence[Response], point: Point, size: Size) -> bool:
     """A panel of several rows appears with a corner at the cursor's tip, and nothing else does."""
     box = around(patch.box for response in burst for patch in response.patches)
+    if sum(patch.area for response in burst for patch in response.patches) < 0.4 * box.area:
+        return False
     width, height = extent(box, size)
     corner = min(distance(Point(box.x1, y), point, size) for y in (box.y1, box.y2))
-    return corner < MENU_CORNER * 1.5 and 0.05 < width < 0.3 and height > 0.05
+    return corner < MENU_CORNER and point.y > MENU_BARS and 0.05 < width < 0.3 and height > 0.05

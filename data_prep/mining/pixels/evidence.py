@@ -11,7 +11,9 @@ from data_prep.mining.video.places import around, distance, gap
 from data_prep.records.actions import Action
 from data_prep.records.geometry import Box, Point, Size
 
-SHORTEST_REST = 0.1  # Seconds.
+# Seconds.
+SHORTEST_REST = 0.1
+SLIP = 0.25
 # Shares of the diagonal.
 DRIFT = 0.006
 BODY = 0.034  # The most that a cursor's picture reaches from its tip, with the scan's cells around it.
@@ -62,17 +64,30 @@ def find_rests(watched: Watched) -> list[Rest]:
             rests[-1] = last._replace(stop=stop, shape=cursor.shape, trail=max(last.trail, frame.trail))
         else:
             rests.append(Rest(frame.time, stop, cursor.point, cursor.shape, frame.trail))
-    return [rest for rest in rests if rest.stop - rest.start > SHORTEST_REST]
+    kept: list[Rest] = []
+    for rest in (rest for rest in rests if rest.stop - rest.start > SHORTEST_REST):
+        # The tracker may slip to something else for a moment, when the screen changes under the cursor.
+        for back in range(1, min(len(kept), 2) + 1):
+            if rest.start - kept[-back].stop < SLIP and distance(kept[-back].point, rest.point, watched.size) < STILL:
+                rest = kept[-back]._replace(stop=rest.stop)
+                del kept[-back:]
+                break
+        kept.append(rest)
+    return kept
 
 
-def find_responses(watched: Watched) -> list[Response]:
+def find_responses(watched: Watched, wary: bool = True) -> list[Response]:
+    """Unless `wary`, specks and carets count too, and so does what could be a resting cursor trembling."""
     responses, before = [], None
     samples = without_overlays([frame.difference for frame in watched.frames])
     for frame, sample in zip(watched.frames, samples, strict=True):
-        patches = [patch for patch in sample.patches if patch.area > SPECK]
-        if _differs(before, frame.cursor, watched.size):
+        patches = [patch for patch in sample.patches if patch.area > SPECK or not wary]
+        if not wary and len(sample.strokes) <= 2:  # More are a codec's flicker.
+            patches += [Patch(box, 0.0, box.area) for box in sample.strokes]
+        trembles = wary and not _shows_above(frame.cursor, sample.spots, watched.size)
+        if trembles or _differs(before, frame.cursor, watched.size):
             bodies = [_body(cursor.point, watched.size) for cursor in (before, frame.cursor) if cursor]
-            if len(bodies) == 2 and gap(*bodies, watched.size) == 0:  # type: ignore[call-arg]
+            if len(bodies) == 2 and gap(bodies[0], bodies[1], watched.size) == 0:
                 bodies = [around(bodies)]
             patches = [patch for patch in patches if not any(_holds(body, patch.box) for body in bodies)]
         if patches:
@@ -83,6 +98,14 @@ def find_responses(watched: Watched) -> list[Response]:
 
 def _differs(a: Cursor | None, b: Cursor | None, size: Size) -> bool:
     return a is not b and (not a or not b or a[1:] != b[1:] or distance(a.point, b.point, size) > STILL / 4)
+
+
+def _shows_above(cursor: Cursor | None, spots: list[Box], size: Size) -> bool:
+    """An arrow or a hand hangs below its tip, so a change that reaches above the tip is not its own trembling."""
+    if not cursor or cursor.shape not in ("arrow", "hand"):
+        return False
+    top = cursor.point.y - STILL * math.hypot(*size) / size.height
+    return any(spot.y1 < top and gap(spot, cursor.point, size) < BODY / 2 for spot in spots)
 
 
 def _body(tip: Point, size: Size) -> Box:

@@ -1,6 +1,7 @@
 """Read a target's label or typed text, with the recogniser that RapidOCR's wheel holds."""
 
 import math
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,13 +45,23 @@ class Reader:
         """The words under or just beside a point."""
         lines = _lines(image, point)
         reading = self._read(image, lines[0]) if lines else None
-        return reading.text if reading and reading.score >= SURE and any(map(str.isalnum, reading.text)) else None
+        if not reading or reading.score < SURE:
+            return None
+        # One letter alone is more often an icon or the cursor.
+        return reading.text if reading.text.isdigit() or sum(map(str.isalnum, reading.text)) > 1 else None
 
-    def text_in(self, image: Image.Image, region: Box) -> Reading:
-        """One line. The caret at its end may be taken for a bar."""
-        x1, y1, x2, y2 = (edge * image.size[place % 2] for place, edge in enumerate(region))
-        reading = self._read(image, (x1, y1, x2, y2), margin=0.08)
-        return reading._replace(text=reading.text.rstrip("| "))
+    def typed(self, before: Image.Image, after: Image.Image, region: Box) -> Reading:
+        """What is new on one line. Thin letters pass for carets in the scan, so it may reach beyond `region`."""
+        x1, y1, x2, y2 = (round(edge * after.size[place % 2]) for place, edge in enumerate(region))
+        old, new = (np.asarray(image.crop((0, y1, image.width, y2)).convert("L")) for image in (before, after))
+        fresh = np.flatnonzero(((cv2.absdiff(old, new) > 40) & (np.abs(new - np.median(new[:, x1:x2])) > 40)).any(0))
+        for run in np.split(fresh, np.flatnonzero(np.diff(fresh) > 0.8 * (y2 - y1)) + 1):
+            if len(run) and run[0] < x2 and run[-1] > x1:
+                x1, x2 = min(x1, int(run[0])), max(x2, int(run[-1]) + 1)
+        line = new[:, x1:x2]
+        x2 = x1 + _before_caret(np.abs(line - np.median(line)))
+        reading = self._read(after.crop((0, 0, x2, after.height)), (x1, y1, x2, y2), margin=0.08)
+        return reading._replace(text=reading.text.rstrip("| "))  # The caret may be taken for a bar.
 
     def _read(self, image: Image.Image, box: tuple[float, float, float, float], margin: float = 0.3) -> Reading:
         x1, y1, x2, y2 = box
@@ -59,6 +70,24 @@ class Reader:
         width = min(max(round(48 * (inside[2] - inside[0]) / (inside[3] - inside[1])), 8), 1920)
         result = self.engine(image.resize((width, 48), Image.Resampling.BICUBIC, inside))
         return Reading(result.txts[0].strip(), float(result.scores[0])) if result.txts else Reading("", 0.0)
+
+
+def _before_caret(contrast: np.ndarray) -> int:
+    """The width of a line without its caret: a last stroke that both rises above the letters and hangs below them."""
+    ink = contrast > 0.45 * contrast.max()
+    if len(columns := np.flatnonzero(ink.any(0))) > 6:
+        tops, bottoms = ink.argmax(0), len(ink) - ink[::-1].argmax(0)
+        for column in columns[-3:]:
+            reaches = tops[column] < np.median(tops[columns]) - 1 and bottoms[column] > np.median(bottoms[columns]) + 1
+            if reaches and ink[tops[column] : bottoms[column], column].all():
+                return int(column)
+    return ink.shape[1]
+
+
+@cache
+def shared_reader() -> Reader:
+    """Loading one takes seconds."""
+    return Reader()
 
 
 def _lines(image: Image.Image, point: Point) -> list[tuple[float, float, float, float]]:

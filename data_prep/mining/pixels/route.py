@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from data_prep.mining.pixels.actions import find_actions, why_not_a_screen
-from data_prep.mining.pixels.reading import Reader
+from data_prep.mining.pixels.reading import shared_reader
 from data_prep.mining.pixels.steps import Mined, make_steps
 from data_prep.mining.pixels.watching import watch
 from data_prep.mining.routes import Route
 from data_prep.mining.sources.captions import said
+from data_prep.mining.video.screenshots import save_screenshot
 from data_prep.mining.work import Filtered, Found, Work
 from data_prep.records.schema import Record, Step
 
@@ -16,7 +17,7 @@ LEAD_IN = 4.0  # Seconds: people say what they will do before they do it.
 
 
 def mine(work: Work) -> Iterator[Record]:
-    reader, watched = Reader(), watch(work.video)
+    reader, watched = shared_reader(), watch(work.video)
     if why := why_not_a_screen(watched):
         raise Filtered("screen", why)
     steps = [mined and _found(work, mined) for mined in make_steps(work.video, watched, find_actions(watched), reader)]
@@ -37,7 +38,8 @@ def _title(work: Work) -> str:
 
 
 def _found(work: Work, mined: Mined) -> Found:
-    image = work.keep(mined.screenshot)
+    folder = (work.frames / work.checksum[:8]).relative_to(work.campaign.out).as_posix()
+    image = save_screenshot(mined.screenshot, mined.screenshot_time, work.campaign.out, folder)
     step = Step(image=image, action=mined.action, time=round(mined.time, 3), description=mined.description)
     return Found(step, {"screenshot_time": round(mined.screenshot_time, 3), "confidence": round(mined.confidence, 2)})
 

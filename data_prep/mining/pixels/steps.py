@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from data_prep.mining.pixels.evidence import Guess, Response, find_responses
+from data_prep.mining.pixels.evidence import BODY, Guess, Response, find_responses
 from data_prep.mining.pixels.gestures import between
 from data_prep.mining.pixels.reading import SURE, Reader
 from data_prep.mining.pixels.watching import Watched
@@ -16,8 +16,10 @@ from data_prep.mining.video.scan import summarise
 from data_prep.records.actions import Action
 
 LEAST_CONFIDENCE = 0.5
-TEXT_WAIT = 5.0  # Seconds that typed text is given to come out from under the cursor.
-CLEAR = 0.012  # Of the diagonal.
+# Seconds.
+FIRST_KEYS = 0.6  # Thin letters may have been typed unseen this long before.
+SETTLED = 0.3
+TEXT_WAIT = 3.0  # Typed text is given this long to be finished and to come out from under the cursor.
 VERBS = {"click": "Click", "right_click": "Right-click"}
 
 
@@ -34,12 +36,14 @@ def make_steps(video: Video, watched: Watched, guesses: Sequence[Guess], reader:
     """None stands for something that happened but is too doubtful to keep. One image is held at a time."""
     scan, responses = summarise(video, [frame.difference for frame in watched.frames]), find_responses(watched)
     plans: list[tuple[float, float | None] | None] = []
-    after = None
+    after = 0.0
     for guess, following in zip(guesses, [*guesses[1:], None], strict=False):
         if guess.action and guess.confidence >= LEAST_CONFIDENCE:
-            shown = scan.screenshot_time(guess.start, guess.action.point, after)
+            start = max(guess.start - FIRST_KEYS, min(after + SETTLED, guess.start)) if guess.region else guess.start
+            shown = scan.screenshot_time(start, guess.action.point, after)
             until = min(following.start if following else video.duration, guess.stop + TEXT_WAIT)
-            plans.append((shown, _legible(guess, until, watched, responses) if guess.region else None))
+            legible = _legible(guess, until, watched, responses) if guess.region else None
+            plans.append(None if guess.region and legible is None else (shown, legible))
         else:
             plans.append(None)
         after = guess.stop
@@ -50,7 +54,7 @@ def make_steps(video: Video, watched: Watched, guesses: Sequence[Guess], reader:
             continue
         screenshot, action, description, confidence = frames.at(plan[0]), guess.action, None, guess.confidence
         if plan[1] is not None and guess.region:
-            text, score = reader.text_in(frames.at(plan[1]), guess.region)
+            text, score = reader.typed(screenshot, frames.at(plan[1]), guess.region)
             if not text or score < SURE:
                 yield None
                 continue
@@ -60,17 +64,17 @@ def make_steps(video: Video, watched: Watched, guesses: Sequence[Guess], reader:
         yield Mined(max(guess.start, plan[0]), action, description, confidence, plan[0], screenshot)
 
 
-def _legible(guess: Guess, until: float, watched: Watched, responses: Sequence[Response]) -> float:
-    """A time at which the text is whole and, if possible, the cursor does not cover it."""
+def _legible(guess: Guess, until: float, watched: Watched, responses: Sequence[Response]) -> float | None:
+    """A time at which the text is whole and the cursor does not cover it."""
     assert guess.region is not None
     for response in between(responses, guess.stop + 0.01, until):
         if any(gap(patch.box, guess.region, watched.size) == 0 and patch.area > 0.002 for patch in response.patches):
             until = response.time - 0.07
             break
-    times = [guess.stop + tenth / 10 for tenth in range(2, round((until - guess.stop) * 10))] or [guess.stop]
+    times = [guess.stop + tenth / 10 for tenth in reversed(range(2, int((until - guess.stop) * 10)))] or [guess.stop]
     cursors = map(watched.cursor_at, times)
-    clear = (not cursor or gap(guess.region, cursor.point, watched.size) > CLEAR for cursor in cursors)
-    return next((time for time, is_clear in zip(times, clear, strict=True) if is_clear), times[0])
+    room = [min(gap(guess.region, cursor.point, watched.size), BODY) if cursor else BODY for cursor in cursors]
+    return times[room.index(max(room))] if max(room) else None
 
 
 class _Frames:

@@ -13,12 +13,14 @@ import numpy as np
 
 from data_prep.mining.pixels.finder import Finder, Sighting
 from data_prep.mining.video.differences import Difference
+from data_prep.mining.video.events import is_major
 from data_prep.records.geometry import Point, Size
 
 Window = tuple[int, int, int, int]
 
 LARGEST_DIAGONAL = 2300  # Larger videos are of dense screens, and are shrunk to give cursors their usual size.
 BEAM, MOST_SPOTS = 6, 6
+RESTLESS = 8  # After this many frames that change all over, searching widely would be slow and find little.
 # Pixels.
 MARGIN, WIDE_MARGIN = 24, 150
 # Scores, on the finder's scale of 0 to 1.
@@ -48,7 +50,7 @@ class Tracker:
         self.size = Size(size.width // self.shrink, size.height // self.shrink)
         self.finder, self.paths = Finder(), [_Path(0.0, None)]
         self.frame: np.ndarray | None = None
-        self.count = 0
+        self.count = self.restless = 0
         self.crowds: list[int] = []  # How many cursors were seen, in each frame that showed any.
 
     def step(self, difference: Difference, luma: np.ndarray) -> None:
@@ -58,6 +60,7 @@ class Tracker:
         if before is None:
             self._advance(self._look(luma, luma, [(0, 0, *self.size)]), [False], first=True)
         else:
+            self.restless = self.restless + 1 if is_major(difference.patches) else 0
             disturbed = [path.visible and _disturbed(before, luma, path.seen) for path in self.paths]
             if difference.patches or any(disturbed):
                 self._advance(self._search(before, luma, difference, disturbed), disturbed)
@@ -78,6 +81,9 @@ class Tracker:
         stop = self.count
         while path and path.seen:
             cursor = Cursor(self._point(path.seen), path.seen.shape, path.visible)
+            lost_on_its_way = not path.visible and path.before and path.since - path.before.since <= 2
+            if lost_on_its_way and stop < self.count and (found := cursors[stop]):
+                cursor = found._replace(visible=False)  # It rested, unseen, where its next move begins.
             cursors[path.since : stop] = [cursor] * (stop - path.since)
             path, stop = path.before, path.since
         return cursors
@@ -89,11 +95,15 @@ class Tracker:
         best = self.paths[0].seen or Sighting(width / 2, height / 2, 0, "")
         spots = [(s.x1 * width, s.y1 * height, s.x2 * width, s.y2 * height) for s in difference.spots]
         spots.sort(key=lambda spot: math.hypot(spot[0] - best.x, spot[1] - best.y))
-        windows = [_padded(spot, MARGIN) for spot in spots[:MOST_SPOTS]]
+        thorough = self.restless < RESTLESS
+        windows = [_padded(spot, MARGIN) for spot in spots[: MOST_SPOTS if thorough else 1]]
         places = [path.seen for path, moved in zip(self.paths, disturbed, strict=True) if moved and path.seen]
-        windows += [_padded((seen.x - 8, seen.y - 8, seen.x + 20, seen.y + 24), MARGIN) for seen in places[:3]]
+        windows += [
+            _padded((seen.x - 8, seen.y - 8, seen.x + 20, seen.y + 24), MARGIN)
+            for seen in places[: 3 if thorough else 1]
+        ]
         found = self._look(before, after, windows)
-        if (disturbed[0] or not self.paths[0].visible) and all(seen.score < CONVINCING for seen in found):
+        if thorough and (disturbed[0] or not self.paths[0].visible) and all(seen.score < CONVINCING for seen in found):
             # It may have landed inside a larger change, such as a highlighted row.
             reach = _padded((best.x, best.y, best.x, best.y), WIDE_MARGIN)
             boxes = [patch.box for patch in difference.patches if patch.ink]

@@ -9,6 +9,7 @@ import numpy as np
 from data_prep.mining.pixels.shifts import Shift, find_shift
 from data_prep.mining.pixels.tracking import Cursor, Tracker
 from data_prep.mining.video.differences import Difference, differences
+from data_prep.mining.video.events import is_major
 from data_prep.mining.video.places import distance
 from data_prep.mining.video.reader import SLACK, Video
 from data_prep.records.geometry import Point, Size
@@ -50,6 +51,7 @@ def watch(video: Video) -> Watched:
     for difference, planes in differences(video):
         tracker.step(difference, planes.y)
         trail, point = 0.0, tracker.likeliest
+        rested = None if is_major(difference.patches) else rested
         if point and last and distance(point, last, video.size) < STILL:
             trail = _trail(*rested, point, planes.y) if rested else 0.0
             rested = point, planes.y

@@ -34,6 +34,7 @@ class Difference(NamedTuple):
     time: float
     patches: list[Patch]  # All that changed, but for blinking carets.
     spots: list[Box]  # Sharp changes small enough to be the cursor, even inside a patch.
+    strokes: list[Box]  # Too thin to count as a change: a caret, or a narrow letter.
 
 
 def sampled_numbers(video: Video) -> list[int]:
@@ -49,8 +50,7 @@ def differences(video: Video) -> Iterator[tuple[Difference, Planes]]:
     for number, frame in video.decode(sampled_numbers(video)):
         planes = video.planes(frame)
         doubt = KEY_FRAME_DOUBT if video.has_key_frame(previous, number) else 1.0
-        patches, spots = comparer.compare(before, planes, doubt) if before else ([], [])
-        yield Difference(video.times[number], patches, spots), planes
+        yield comparer.compare(video.times[number], before or planes, planes, doubt), planes
         before, previous = planes, number
 
 
@@ -62,10 +62,10 @@ class Comparer:
         self.scratch = np.empty(size.width * size.height, np.uint8)  # A new one each time costs more than its use.
         self.cursor_side = CURSOR_SIDE * math.hypot(*size) / self.shrink
 
-    def compare(self, before: Planes, after: Planes, doubt: float = 1.0) -> tuple[list[Patch], list[Box]]:
+    def compare(self, time: float, before: Planes, after: Planes, doubt: float) -> Difference:
         left, top, right, bottom = self._window(before, after)
         if right <= left or bottom <= top:
-            return [], []
+            return Difference(time, [], [], [])
         columns, rows = right - left, bottom - top
         sharp, shade = np.zeros((rows * CELL, columns * CELL), np.uint8), np.zeros((rows, columns), np.uint8)
         for pair, step in zip(
@@ -85,7 +85,7 @@ class Comparer:
             across, down = self.shrink / self.size.width, self.shrink / self.size.height
             return Box.clipped((left * CELL + x) * across, (top * CELL + y) * down, width * across, height * down)
 
-        spots = []
+        spots, strokes = [], []
         for x, y, width, height, _ in _islands(ink_cells):
             if max(width, height) * CELL > self.cursor_side + CELL:
                 continue
@@ -94,10 +94,13 @@ class Comparer:
             # A caret is one or two strong columns, which a codec smears over a few weak ones.
             columns_inked = sharp[inside].sum(0, np.int32)
             thin = np.count_nonzero(columns_inked > 0.4 * columns_inked.max()) <= 2 and inner_width <= CELL + 1
+            box = to_box(x * CELL + inner_x, y * CELL + inner_y, inner_width, inner_height)
+            if thin and inner_height > CELL:
+                strokes.append(box)
             if thin or cv2.countNonZero(inked[inside]) <= 3:
                 ink_cells[y : y + height, x : x + width] = False
             else:
-                spots.append(to_box(x * CELL + inner_x, y * CELL + inner_y, inner_width, inner_height))
+                spots.append(box)
         cell = self.step**2 / (self.size.width * self.size.height)
         patches = [
             Patch(
@@ -107,7 +110,7 @@ class Comparer:
             )
             for x, y, width, height, cells in _islands(ink_cells | shaded)
         ]
-        return patches, spots
+        return Difference(time, patches, spots, strokes)
 
     def _window(self, before: Planes, after: Planes) -> tuple[int, int, int, int]:
         """The cells around all that differs. Most frames differ nowhere or in one corner, and cost no more."""

@@ -62,10 +62,9 @@ def without_overlays(samples: Sequence[Difference]) -> list[Difference]:
     # A speaker's edges move less often than their face.
     busy = np.logical_or.reduce([np.roll(busy, (y, x), (0, 1)) for y in range(-2, 3) for x in range(-2, 3)])
     return [
-        Difference(
-            sample.time,
-            [patch for patch in sample.patches if busy[_cells(patch.box)].mean() < 0.7],
-            [spot for spot in sample.spots if busy[_cells(spot)].mean() < 0.7],
+        sample._replace(
+            patches=[patch for patch in sample.patches if busy[_cells(patch.box)].mean() < 0.7],
+            spots=[spot for spot in sample.spots if busy[_cells(spot)].mean() < 0.7],
         )
         for sample in samples
     ]

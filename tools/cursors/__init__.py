@@ -1,0 +1,1 @@
+"""The made-up videos that `tools/train_cursor.py` learns from."""
