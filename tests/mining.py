@@ -94,3 +94,9 @@ def website(files):
             yield server
         finally:
             server.shutdown()
+
+
+def feed(*addresses):
+    """An RSS feed, which yt-dlp lists as it does a channel or a search."""
+    items = "".join(f"<item><title>{url.rpartition('/')[2]}</title><link>{url}</link></item>" for url in addresses)
+    return f'<?xml version="1.0"?><rss version="2.0"><channel><title>Feed</title>{items}</channel></rss>'

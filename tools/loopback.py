@@ -88,7 +88,7 @@ class Loopback(ThreadingHTTPServer):
 
     def openai(self, body: dict[str, Any]) -> tuple[Answer, dict[str, Any]]:
         contents = [message["content"] for message in body["messages"]]
-        parts = [part for c in contents for part in ([{"text": c}] if isinstance(c, str) else c)]
+        parts: list[Any] = [part for c in contents for part in ([{"text": c}] if isinstance(c, str) else c)]
         images, videos = (
             [base64.b64decode(part[kind]["url"].partition(",")[2]) for part in parts if kind in part]
             for kind in ("image_url", "video_url")

@@ -41,6 +41,7 @@ def measure(video: Path, truth: Path, out: Path, paper: bool) -> Counter[str]:
     for name in ("too_late", "too_early", "cursor_on_target"):
         counts[name] = round(scores["shares"][name] * scores["shares_of"][name])
         counts[f"{name}_of"] = scores["shares_of"][name]
+    counts["mistimed"] = scores["all"]["mined"] - scores["all"]["in_time"]  # The shares above leave these out.
     return counts
 
 

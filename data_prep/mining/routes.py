@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 ROUTES = {
     "video2gui": "data_prep.mining.video2gui.route:ROUTE",
+    "tongui": "data_prep.mining.tongui.route:ROUTE",
+    "videoagenttrek": "data_prep.mining.videoagenttrek.route:ROUTE",
+    "pixels": "data_prep.mining.pixels.route:ROUTE",
 }
 
 

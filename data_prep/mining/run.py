@@ -15,13 +15,13 @@ from data_prep.jobs.lock import own_folder
 from data_prep.jobs.pool import available_cores
 from data_prep.jobs.runner import LOCAL, Runner
 from data_prep.mining.annotators.annotator import Annotator
-from data_prep.mining.annotators.base import Deferred, Halt, Unanswered
+from data_prep.mining.annotators.base import Deferred, Halt, Unanswered, digest
 from data_prep.mining.campaign import Campaign
 from data_prep.mining.settings import Settings
 from data_prep.mining.sources.find import Finder, Found
 from data_prep.mining.sources.source import Source
 from data_prep.mining.units import Handful, Selection, Tally
-from data_prep.records.rejects import Reject, rejects_folder
+from data_prep.records.rejects import Reject, rejects_folder, write_rejects
 
 Result = TypeVar("Result")
 SELECTION_SIZE, HANDFUL_SIZE = 1000, 8
@@ -72,6 +72,10 @@ def mine(
     select_only: bool = False,
 ) -> Report:
     campaign = Campaign(route, out, settings)
+    if any(Path(source).resolve().is_relative_to(campaign.out / "selected") for source in sources):
+        raise InputError(
+            f"{out / 'selected'} is rewritten by this command; name the original sources, or another --out"
+        )
     finder = Finder(out, settings.download, campaign.route.articles)
     found, report = finder.find([str(source) for source in sources]), Report(campaign)
     stages = [stage for stage in campaign.stages if not select_only or stage == "metadata"]
@@ -82,7 +86,7 @@ def mine(
             _complete(selections, "selecting", report, runner, annotators)
             if not select_only:
                 _complete(_handfuls(selections, report, runner), "mining", report, runner, annotators)
-        except (Halt, Unanswered) as error:
+        except Halt as error:
             report.stopped = str(error)
     return report
 
@@ -96,9 +100,12 @@ def running(campaign: Campaign, stages: Iterable[str]) -> Iterator[list[Annotato
     with own_folder(campaign.out, "work/ledger.json", "a folder of mined records"):
         with campaign.ledger.edit() as books:
             books.write_off_expired(math.inf)  # Whoever held them is dead, or we would not have the folder.
-        for annotator in annotators:
-            annotator.batches.resume()
-        yield annotators
+        try:
+            for annotator in annotators:
+                annotator.batches.resume()
+            yield annotators
+        except Unanswered as error:
+            raise InputError(f"the work is unfinished; run the command again. {error}") from None
 
 
 def until_answered(attempt: Callable[[], Result], annotators: Sequence[Annotator]) -> Result:
@@ -109,6 +116,27 @@ def until_answered(attempt: Callable[[], Result], annotators: Sequence[Annotator
         except Deferred:
             for annotator in annotators:
                 annotator.batches.flush()
+
+
+def write_found(found: Iterable[Found], campaign: Campaign, kind: str, asked: Any) -> dict[str, Any]:
+    """A table for `mine`, named after what was asked, so that other questions can share the folder."""
+    path, count, rejects = campaign.out / "found" / f"{kind}-{digest(asked)[:8]}.jsonl", 0, []
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as table:
+        for item in found:
+            if isinstance(item, Reject):
+                rejects.append(item)
+            else:
+                table.write(item.model_dump_json(exclude_defaults=True, exclude={"captions", "named"}) + "\n")
+                count += 1
+        write_rejects(campaign.out, path.stem, rejects)
+        if rejects and not count:
+            raise InputError(f"nothing was found. First reject: {rejects[0]}")
+    return {
+        "videos": count,
+        "rejected": len(rejects),
+        "dollars": float(campaign.ledger.read().spent),
+        "table": str(path),
+    }
 
 
 def _plan(found: Iterable[Found], campaign: Campaign, tally: Tally) -> list[Selection]:
@@ -158,22 +186,25 @@ def _run(unit: Selection | Handful) -> Tally:
 def _complete(
     units: Sequence[Selection | Handful], label: str, report: Report, runner: Runner, annotators: Sequence[Annotator]
 ) -> None:
-    left = []
-    for unit in units:
+    left = {}
+    for place, unit in enumerate(units):
         if tally := unit.done():
             report.tally.add(tally)
         else:
-            left.append(unit)
+            left[place] = unit
 
     def attempt() -> None:
-        waiting = []
-        for unit, tally in zip(left, runner.map(_run, left, label, report.campaign.scratch / "logs"), strict=True):
-            if tally.counts["waiting"]:
-                waiting.append(unit)
-            else:
+        tallies = runner.map(_run, list(left.values()), label, report.campaign.scratch / "logs")
+        for place, tally in zip(list(left), tallies, strict=True):
+            if not tally.counts["waiting"]:
                 report.tally.add(tally)
-        left[:] = waiting
-        if waiting:
+                del left[place]
+        if left:
             raise Deferred
 
-    until_answered(attempt, annotators)
+    try:
+        until_answered(attempt, annotators)
+    except Halt:
+        for unit in left.values():
+            report.tally.add(unit.so_far())
+        raise

@@ -4,19 +4,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from data_prep.errors import InputError, reason
 from data_prep.mining.annotators.config import AnnotatorConfig
 from data_prep.records.actions import Quantity, Strict
+from data_prep.samples.dialects import get_dialect
 
 DEFAULT = "default"
+_NOT_DECISIVE = {"annotators", "stages", "budget", "cache", "actions_per_minute", "download"}
 Share = Annotated[float, Field(ge=0, le=1)]
 Score = Annotated[float, Field(ge=1, le=5)]
 
 
 class Download(Strict):
     max_height: int = Field(1080, gt=0)
+    delay: Quantity = 1  # Seconds between searches, and between requests to an article's site.
     options: dict[str, Any] = Field(default_factory=dict)  # Passed to yt-dlp's YoutubeDL, such as cookiefile.
 
 
@@ -32,6 +35,19 @@ class Quality(Strict):
     minimum: tuple[Score, Score, Score] | None = None  # Topic, clarity, recording.
 
 
+class TongUi(Strict):
+    dialect: str | None = None  # That of the labelling agent. Without one, any model answers in JSON.
+    max_image_tokens: int = Field(3000, ge=100)
+    min_score: int = Field(3, ge=0, le=5)
+
+    @field_validator("dialect")
+    @classmethod
+    def _is_known(cls, name: str | None) -> str | None:
+        if name is not None:
+            get_dialect(name)
+        return name
+
+
 class Settings(Strict):
     model_config = ConfigDict(hide_input_in_errors=True)
 
@@ -43,9 +59,11 @@ class Settings(Strict):
     max_seconds: float | None = Field(None, gt=0)
     window_seconds: float = Field(240, ge=5, le=240)
     actions_per_minute: float = Field(11, gt=0)  # For estimates only.
+    whisper: str | None = "openai/whisper-base"
     download: Download = Download()
     metadata: Metadata = Metadata()
     quality: Quality = Quality()
+    tongui: TongUi = TongUi()
 
     @model_validator(mode="after")
     def _stages_have_annotators(self) -> Self:
@@ -61,7 +79,7 @@ class Settings(Strict):
 
     def decisive(self) -> dict[str, Any]:
         """What can change the records, apart from the annotators."""
-        return self.model_dump(exclude={"annotators", "stages", "budget", "cache", "actions_per_minute", "download"})
+        return self.model_dump(exclude=_NOT_DECISIVE, exclude_defaults=True)
 
 
 def load_settings(file: Path | None = None, overrides: Sequence[str] = (), **given: Any) -> Settings:

@@ -1,11 +1,15 @@
 """From the rough times that models give to the moment of each action, and the frame to store for it."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from data_prep.mining.video.clips import Timeline
-from data_prep.mining.video.scan import Scan
+from data_prep.mining.video.events import CREEPING
+from data_prep.mining.video.places import distance, gap
+from data_prep.mining.video.scan import NEAR, REACH, RESPONSE, Scan
 from data_prep.records.geometry import Point
 
 PASSIVE = ("wait", "finish")  # They cause no change to snap to.
@@ -20,10 +24,19 @@ class Moment(NamedTuple):
     after: float | None = None  # When the previous action ended, if that is known.
 
 
-def moments(scan: Scan, types: Sequence[str], times: Sequence[float], shown: Timeline | None = None) -> list[Moment]:
+def moments(
+    scan: Scan,
+    types: Sequence[str],
+    times: Sequence[float],
+    points: Sequence[Point | None] = (),
+    shown: Timeline | None = None,
+) -> list[Moment]:
     """`shown` is what the model watched: an error of a second on its clock can reach across a cut."""
+    shown = shown or Timeline(((0, scan.duration),))
     active = sorted((place for place, type in enumerate(types) if type not in PASSIVE), key=times.__getitem__)
-    snapped = dict(zip(active, _snap(scan, [times[place] for place in active], shown), strict=True))
+    aims = [points[place] if points and types[place] != "scroll" else None for place in active]
+    on_its_clock = _snap(_joined(scan, shown), [shown.to_clip(times[place]) for place in active], aims)
+    snapped = {place: round(shown.to_source(time), 6) for place, time in zip(active, on_its_clock, strict=True)}
     found = {}
     for before, place, following in zip([None, *active], active, [*active[1:], None], strict=False):
         previous = 0.0 if before is None else snapped[before]
@@ -35,14 +48,50 @@ def moments(scan: Scan, types: Sequence[str], times: Sequence[float], shown: Tim
     return [found[place] for place in range(len(types))]
 
 
-def _snap(scan: Scan, times: Sequence[float], shown: Timeline | None) -> list[float]:
-    if shown is None:
-        return scan.snap_all(times)
+def _joined(scan: Scan, shown: Timeline) -> Scan:
     clock = shown.to_clip
     changes = [change._replace(start=clock(change.start), stop=clock(change.stop)) for change in scan.changes]
     moves = [move._replace(start=clock(move.start), stop=clock(move.stop)) for move in scan.moves]
-    joined = scan.model_copy(update={"changes": changes, "moves": moves, "duration": shown.duration})
-    return [round(shown.to_source(time), 6) for time in joined.snap_all([clock(time) for time in times])]
+    return scan.model_copy(update={"changes": changes, "moves": moves, "duration": shown.duration})
+
+
+def _snap(scan: Scan, times: Sequence[float], points: Sequence[Point | None]) -> list[float]:
+    """An action whose point is known happened while the cursor rested there. The others share what is left."""
+    pinned, last = dict[int, float](), -math.inf
+    for place, (time, point) in enumerate(zip(times, points, strict=True)):
+        if point and (pin := _while_resting(scan, time, point, last)) is not None:
+            last = pinned[place] = pin
+    pins = sorted(pinned.values())
+    free = [c for c in scan.changes if bisect_left(pins, c.start - RESPONSE) == bisect_right(pins, c.start)]
+    others = iter(
+        scan.model_copy(update={"changes": free}).snap_all([t for p, t in enumerate(times) if p not in pinned])
+    )
+    snapped = [pinned[place] if place in pinned else next(others) for place in range(len(times))]
+    ceiling = math.inf
+    for place in reversed(range(len(times))):
+        snapped[place] = min(snapped[place], ceiling)
+        ceiling = pinned.get(place, ceiling)
+    return list(accumulate(snapped, max))
+
+
+def _while_resting(scan: Scan, claimed: float, point: Point, last: float) -> float | None:
+    """The first answer of the screen while the cursor is at the point, or failing that the cursor's arrival."""
+    earliest, latest, arrivals = max(claimed - REACH, last + RESPONSE), claimed + REACH, []
+    for place in range(max(bisect_left(scan.moves, earliest, key=lambda move: move.start) - 1, 0), len(scan.moves)):
+        if (move := scan.moves[place]).stop > latest:
+            break
+        if distance(move.end, point, scan.size) > NEAR:
+            continue
+        leaves = scan.moves[place + 1].start if place + 1 < len(scan.moves) else math.inf
+        start, stop = max(earliest, move.stop - CREEPING), min(latest, leaves + CREEPING)
+        for change in scan.changes[bisect_left(scan.changes, start, key=lambda change: change.start) :]:
+            if change.start > stop:
+                break
+            if not change.hover:
+                return change.start
+        if earliest <= move.stop + CREEPING:
+            arrivals.append(move.stop + CREEPING)
+    return min(arrivals, default=None)
 
 
 def _settled(scan: Scan, claimed: float, last: Moment) -> Moment:
@@ -59,7 +108,11 @@ def screenshot_time(scan: Scan, moment: Moment, point: Point | None) -> float:
     return chosen if chosen >= moment.previous else scan.frame_before(moment.time)
 
 
-def changed_between(scan: Scan, a: float, b: float) -> bool:
-    """Whether things may have moved between two frames. What lights up under the cursor moves nothing."""
+def changed_between(scan: Scan, a: float, b: float, point: Point | None) -> bool:
+    """Whether what is at the point may differ between two frames. What lights up under the cursor is the same thing."""
     first, last = sorted((a, b))
-    return any(not change.hover and change.stop > first + 0.01 and change.start <= last for change in scan.changes)
+    return any(
+        change.major or point is None or gap(change.box, point, scan.size) < NEAR
+        for change in scan.changes
+        if not change.hover and change.stop > first + 0.01 and change.start <= last
+    )

@@ -6,9 +6,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
-from data_prep.errors import InputError
+from data_prep.errors import InputError, reason
 from data_prep.jobs.atomic import write_text
 from data_prep.jobs.stored import Versioned
 from data_prep.mining.annotators.base import BadReply, Deferred, Halt, Refused, Unanswered
@@ -55,8 +55,15 @@ def _write_dropped(campaign: Campaign, name: str, dropped: Iterable[Dropped]) ->
     write_or_remove(campaign.out / "filtered" / f"{name}.jsonl", lines)
 
 
-def _finished(marker: Path, fingerprint: str) -> Tally | None:
+def finished(marker: Path, fingerprint: str) -> Tally | None:
     return tally if marker.exists() and (tally := Tally.load(marker)).fingerprint == fingerprint else None
+
+
+def _total(tallies: Iterable[Tally | None]) -> Tally:
+    total = Tally()
+    for tally in filter(None, tallies):
+        total.add(tally)
+    return total
 
 
 def _unfinished(error: Deferred | Unanswered) -> Tally:
@@ -80,8 +87,11 @@ class Selection(NamedTuple):
         return self.campaign.scratch / "done" / f"{self.name}.json"
 
     def done(self) -> Tally | None:
-        tally = _finished(self.marker, self.campaign.fingerprint())
+        tally = finished(self.marker, self.campaign.fingerprint())
         return tally if tally and self.selected.exists() == bool(tally.counts["selected"]) else None
+
+    def so_far(self) -> Tally:
+        return self.done() or Tally()
 
     def run(self) -> Tally:
         if tally := self.done():
@@ -123,18 +133,17 @@ class Handful(NamedTuple):
     stop: int
 
     def run(self) -> Tally:
-        total = Tally()
-        for tally in self.campaign.each(lambda source: mine_source(Work(source, self.campaign)), self._sources()):
-            total.add(tally)
-        return total
+        return _total(self.campaign.each(lambda source: mine_source(Work(source, self.campaign)), self._sources()))
 
     def done(self) -> Tally | None:
-        total = Tally()
-        for source in self._sources():
-            if not (tally := mined(Work(source, self.campaign))):
-                return None
-            total.add(tally)
-        return total
+        tallies = self._marks()
+        return _total(tallies) if all(tallies) else None
+
+    def so_far(self) -> Tally:
+        return _total(self._marks())
+
+    def _marks(self) -> list[Tally | None]:
+        return [mined(Work(source, self.campaign)) for source in self._sources()]
 
     def _sources(self) -> list[Source]:
         return read_sources(self.path, self.start, self.stop)
@@ -155,7 +164,7 @@ def _fingerprint(work: Work) -> str:
 
 
 def mined(work: Work) -> Tally | None:
-    tally = _finished(_marker(work), _fingerprint(work))
+    tally = finished(_marker(work), _fingerprint(work))
     return (
         tally if tally and (not tally.counts["records"] or (_records(work).exists() and work.frames.exists())) else None
     )
@@ -178,8 +187,8 @@ def mine_source(work: Work) -> Tally:
         raise
     except Filtered as verdict:
         work.drop(verdict.stage, str(verdict))
-    except (BadReply, InputError) as error:
-        work.reject("", error)
+    except (BadReply, ValueError) as error:
+        work.reject("", reason(error) if isinstance(error, ValidationError) else error)
         counts["failed"] = 1
     _marker(work).unlink(missing_ok=True)
     rejects = sorted((reject.model_copy(update={"file": place}) for reject in work.rejects), key=str)

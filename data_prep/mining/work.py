@@ -10,13 +10,16 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
+from data_prep.jobs.atomic import write_text
+from data_prep.jobs.stored import Versioned
 from data_prep.mining.annotators.annotator import Answer
-from data_prep.mining.annotators.base import Part, Refused
+from data_prep.mining.annotators.base import Part, Refused, digest
 from data_prep.mining.campaign import Campaign
 from data_prep.mining.excerpt import Excerpt
 from data_prep.mining.sources.captions import Caption, clock, read_captions
 from data_prep.mining.sources.sites import Unavailable, fetch
 from data_prep.mining.sources.source import Source
+from data_prep.mining.sources.speech import transcribe
 from data_prep.mining.video.clips import Span, Timeline
 from data_prep.mining.video.reader import Video
 from data_prep.mining.video.scan import Scan, scan
@@ -36,6 +39,10 @@ class Filtered(Exception):
 class Found(NamedTuple):
     step: Step
     notes: dict[str, Any]  # What a route knows of the step beyond the record format. It goes in `source.steps`.
+
+
+class Heard(Versioned):
+    captions: list[Caption]
 
 
 class Work:
@@ -81,6 +88,16 @@ class Work:
             self._scan = Scan.load(path)
         return self._scan
 
+    def transcript(self) -> list[Caption]:
+        """Its captions, or else what Whisper hears."""
+        if self.captions or not (model := self.settings.whisper):
+            return self.captions
+        if not (path := self.stored(f"speech-{digest(model)[:8]}")).exists():
+            write_text(path, Heard(captions=transcribe(self.video.path, self.video.duration, model)).model_dump_json())
+        if captions := Heard.load(path).captions:
+            self.credit("speech", Path(model).name)
+        return captions
+
     def stored(self, kind: str) -> Path:
         """A place for something slow to compute from this video."""
         return self.campaign.scratch / kind / f"{self.source.slug}-{self.checksum[:16]}.json"
@@ -104,7 +121,8 @@ class Work:
 
     def reject(self, where: float | str, problem: str | Exception) -> None:
         """A part of the source was lost. `where` is a time in the video, or words."""
-        self.final &= not isinstance(problem, Refused | Unavailable)
+        if isinstance(problem, Refused | Unavailable):
+            self.final = False
         place = where if isinstance(where, str) else f"at {clock(where)}"
         self.rejects.append(Reject(file=self.source.place, reason=f"{place}: {problem}" if place else str(problem)))
 

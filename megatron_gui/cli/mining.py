@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from data_prep.errors import InputError
 from data_prep.mining.routes import ROUTES
+from data_prep.records.rejects import DEFAULT_MAX_SHARE, check_share, read_rejects
 from megatron_gui.cli.options import AsJson, MaxRejected, Out, Slurm, Workers, make_runner, show, show_rejects
 
 if TYPE_CHECKING:
@@ -58,7 +59,6 @@ def mine(
     with _mining_extra():
         from data_prep.mining import estimate as pricing
         from data_prep.mining import run
-        from data_prep.records.rejects import read_rejects
 
         settings = _settings(config, overrides, server, model, price, batch, budget=budget, paper=paper or None)
         if estimate:
@@ -113,13 +113,72 @@ def distill(
         show(distill(filter, labels, out, model, Recipe(epochs, lr, batch, held_out)), as_json)
 
 
+def search(
+    apps: Annotated[list[str], Argument(help="The applications to find tutorials about.")],
+    out: Out,
+    task: Annotated[list[str] | None, Option(help="A seed task. May be repeated.")] = None,
+    site: Annotated[
+        list[str] | None, Option(help="youtube, bilibili, or an address with {query}.", show_default="youtube")
+    ] = None,
+    keywords: Annotated[int, Option(min=0, help="How many more tasks a model thinks of for each application.")] = 20,
+    server: Server = None,
+    model: Model = None,
+    config: Config = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Search video sites for tutorials, as TongUI does, and write a table for `mine`."""
+    with _mining_extra():
+        from data_prep.mining.tongui.search import search
+
+        settings = _settings(config, overrides, server, model)
+        show(search(apps, task or [], site or ["youtube"], keywords, out, settings), as_json)
+
+
+def channels(
+    sources: Sources,
+    out: Out,
+    sample: Annotated[int, Option(min=1, help="How many of each channel's videos to judge.")] = 10,
+    server: Server = None,
+    model: Model = None,
+    price: Price = None,
+    budget: Budget = None,
+    config: Config = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Judge the channels of some videos, as VideoAgentTrek does, and write the good ones' videos as a table."""
+    with _mining_extra():
+        from data_prep.mining.videoagenttrek.channels import channels
+
+        show(channels(sources, out, _settings(config, overrides, server, model, price, budget=budget), sample), as_json)
+
+
+def video2action(
+    recordings: Annotated[list[Path], Argument(help="Folders of screen recordings with input logs.")],
+    out: Out,
+    workers: Workers = None,
+    slurm: Slurm = None,
+    max_rejected: MaxRejected = DEFAULT_MAX_SHARE,
+    as_json: AsJson = False,
+) -> None:
+    """Write chat records that train VideoAgentTrek's event detector and parameteriser."""
+    with _mining_extra():
+        from data_prep.mining.videoagenttrek.samples import build_samples
+
+        summary = build_samples(recordings, out, make_runner(workers, slurm))
+    show(summary, as_json)
+    show_rejects(read_rejects(out), summary["rejected"], out)
+    check_share(summary["rejected"], summary["recordings"] - summary["rejected"], max_rejected, out)
+
+
 def _settings(
     config: Path | None,
     overrides: list[str] | None,
     server: str | None,
     model: str | None,
-    price: tuple[float, float] | None,
-    batch: bool,
+    price: tuple[float, float] | None = None,
+    batch: bool = False,
     **more: Any,
 ) -> "Settings":
     from data_prep.mining.settings import DEFAULT, load_settings

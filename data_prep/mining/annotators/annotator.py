@@ -30,9 +30,7 @@ class Annotator:
 
     def ask(self, stage: str, parts: Sequence[Part], answer: type[Answer], **context: Any) -> Answer:
         """`context` reaches the answer's validators, so that a failed check gets the repair attempt too."""
-        schema = answer.model_json_schema()
-        # In the prompt as well, because some servers accept a schema and ignore it.
-        request = Request([*parts, PROMPTS("schema", schema=json.dumps(schema))], schema)
+        request = Request([*parts, schema_prompt(answer)], answer.model_json_schema())
         return self.ask_text(stage, request, lambda text: answer.model_validate_json(_json_in(text), context=context))
 
     def ask_text(self, stage: str, request: Request, parse: Callable[[str], Parsed]) -> Parsed:
@@ -60,6 +58,11 @@ class Annotator:
             if self.config.batch:
                 raise self.batches.defer(stage, key, request)
             return self.service.buy(stage, key, request, entry.write)
+
+
+def schema_prompt(answer: type[BaseModel]) -> str:
+    """The schema goes in the prompt as well, because some servers accept one and ignore it."""
+    return PROMPTS("schema", schema=json.dumps(answer.model_json_schema()))
 
 
 def _json_in(text: str) -> str:

@@ -110,9 +110,15 @@ class Batches:
             with replacing(lines := path.with_suffix(".jsonl")) as scratch, scratch.open("wb") as file:
                 for key in job.requests:
                     file.write((self.folder / "queue" / f"{key}.request").read_bytes().partition(b"\n")[2])
-            job.name = self.service.persist(lambda: self._backend.submit(lines, path.stem))
+            try:
+                job.name = self.service.persist(lambda: self._backend.submit(lines, path.stem))
+            except Refused as error:
+                self._store(path.stem, job, {})
+                path.unlink()
+                raise Halt(f"the batch job was refused: {error}") from None
+            finally:
+                lines.unlink()
             write_text(path, job.model_dump_json())
-            lines.unlink()
         return job
 
     def _store(self, label: str, job: BatchJob, results: dict[str, Reply | ServiceError]) -> int:

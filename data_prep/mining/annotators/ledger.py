@@ -103,7 +103,7 @@ class Ledger:
         )
 
     def wait_turn(self, model: str, interval: float) -> None:
-        while True:
+        while interval or self.read().next_turn.get(model, 0) > time.time():
             with self.edit() as books:
                 if (wait := books.next_turn.get(model, 0) - time.time()) <= 0:
                     books.next_turn[model] = time.time() + interval

@@ -52,7 +52,8 @@ def distill(stage: str, labels: Path, out: Path, model: str | None, recipe: Reci
 
 
 def _metadata(path: Path, model: str, recipe: Recipe) -> tuple[Any, dict[str, Any]]:
-    train, test = _split(_read(path, MetadataLabel), lambda row: row.wanted, recipe.held_out)
+    distinct = {row.text: row for row in _read(path, MetadataLabel)}  # A re-upload must not be on both sides.
+    train, test = _split(list(distinct.values()), lambda row: row.wanted, recipe.held_out)
     if len({row.wanted for row in train}) < 2:
         raise InputError(f"every label in {path} is the same, so there is nothing to learn; label a larger sample")
     student = MetadataStudent(model)

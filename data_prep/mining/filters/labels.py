@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from data_prep.errors import InputError
-from data_prep.mining.annotators.base import BadReply, Halt, Unanswered, digest
+from data_prep.mining.annotators.base import BadReply, Halt, digest
 from data_prep.mining.campaign import Campaign
 from data_prep.mining.filters import metadata, quality
 from data_prep.mining.run import running, until_answered
@@ -68,10 +68,7 @@ def label(stage: str, sources: Sequence[str | Path], out: Path, settings: Settin
         videos = (item for item in found if isinstance(item, Source) and item.kind == "video")
         usable = (item for item in videos if stage == "quality" or item.title or item.description or item.url)
         chosen = heapq.nsmallest(sample, usable, key=lambda source: digest(source.id))
-        try:
-            results = until_answered(lambda: campaign.each(ask, chosen), annotators)
-        except Unanswered as error:
-            raise InputError(f"some sources are unlabelled; run the command again. {error}") from None
+        results = until_answered(lambda: campaign.each(ask, chosen), annotators)
         rejects = [result for result in results if isinstance(result, Reject)]
         write_rejects(out, f"labels-{stage}", rejects)
         if len(rejects) == len(results):

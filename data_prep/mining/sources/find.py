@@ -96,6 +96,8 @@ class Finder:
             raise InputError(f"{top} holds no video ({', '.join(wanted)}); a metadata table must be named itself")
 
     def _file(self, path: Path, named: bool) -> Found:
+        if (printable := os.fsencode(path).decode(errors="replace")) != str(path):
+            return Reject(file=printable, reason="its name is not UTF-8; rename it")
         try:
             if path.name.endswith(INFO):
                 return self._row(read_json(path), path.parent)

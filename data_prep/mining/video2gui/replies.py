@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, ValidationInfo, field_serializer, model_validator
 
 from data_prep.errors import reason
 from data_prep.mining.sources.captions import clock, parse_clock
@@ -84,6 +84,10 @@ class Extraction(BaseModel):
 class Spot(BaseModel):
     y: Grid
     x: Grid
+
+    @field_serializer("y", "x")
+    def _whole(self, value: float) -> int:
+        return round(value)
 
     def point(self) -> Point:
         return Point(self.x / 1000, self.y / 1000)

@@ -1,7 +1,7 @@
 """The method of Video2GUI (arXiv 2605.14747), from a video that passed the metadata filter."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from data_prep.mining.annotators.base import Load
 from data_prep.mining.filters import metadata, quality
@@ -12,8 +12,9 @@ from data_prep.mining.timing import Moment, moments
 from data_prep.mining.video.clips import Timeline
 from data_prep.mining.video2gui.actions import MOBILE, TYPES
 from data_prep.mining.video2gui.extraction import PROMPTS, extract
-from data_prep.mining.video2gui.grounding import ground
+from data_prep.mining.video2gui.grounding import Target, first_point
 from data_prep.mining.work import Filtered, Work
+from data_prep.records.geometry import Point
 from data_prep.records.schema import Record
 
 # For estimates. The share of pointer actions and the thinking are the paper's; the rest is the size of our replies.
@@ -29,10 +30,17 @@ def mine(work: Work) -> Iterator[Record]:
     threads = extract(work, spans)
 
     seen = [(sighting, thread.task.platform) for thread in threads for sighting in thread.actions if sighting]
+    targets = [Target(work, sighting.action, platform) for sighting, platform in seen]
     types, times = [TYPES[s.action.action_type] for s, _ in seen], [s.time for s, _ in seen]
-    when = map(Moment, times) if work.settings.paper else moments(work.scan, types, times, Timeline(tuple(spans)))
-    questions = [(sighting.action, platform, moment) for (sighting, platform), moment in zip(seen, when, strict=True)]
-    grounded = iter(work.each(lambda question: ground(work, *question), questions))
+
+    def when(points: Sequence[Point | None] = ()) -> list[Moment]:
+        exact = work.settings.paper
+        return list(map(Moment, times)) if exact else moments(work.scan, types, times, points, Timeline(tuple(spans)))
+
+    located = work.each(lambda pair: pair[0].locate(pair[1]), zip(targets, when(), strict=True))
+    # Now that the points are known, the cursor's path tells which change belongs to which action.
+    final = zip(targets, when(list(map(first_point, located))), located, strict=True)
+    grounded = iter(work.each(lambda known: Target.step(*known), final))
 
     for number, thread in enumerate(threads):
         task, steps = thread.task, [next(grounded) if sighting else None for sighting in thread.actions]

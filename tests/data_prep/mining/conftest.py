@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 os.environ.update(NO_GCE_CHECK="true")
-for package in ("av", "cv2", "google.genai", "openai", "yt_dlp"):
+for package in ("av", "cv2", "google.genai", "openai", "yt_dlp", "bs4", "protego"):
     pytest.importorskip(package)
 
+from data_prep.mining.annotators import ledger, service  # noqa: E402
 from tests.mining import KEY  # noqa: E402
 from tests.recordings import make_recording  # noqa: E402
 
@@ -41,3 +42,22 @@ def hub_model():
         return Path(done.stdout.splitlines()[-1])
 
     return fetch
+
+
+@pytest.fixture
+def fake_clock(monkeypatch):
+    """Time that passes only by sleeping."""
+
+    class Clock:
+        now = 1e9
+
+        def time(self):
+            return self.now
+
+        def sleep(self, seconds):
+            self.now += seconds
+
+    shared = Clock()
+    for module in (service, ledger):
+        monkeypatch.setattr(module, "time", shared)
+    return shared

@@ -13,9 +13,9 @@ import pytest
 from data_prep.jobs.runner import Runner
 from data_prep.mining import run
 from data_prep.mining.settings import load_settings
-from tests.mining import log_annotator, reasons
+from tests.mining import reasons
 from tests.processes import free_port, wait_for
-from tools.loopback import Loopback
+from tests.recordings import make_recording
 
 SMALL_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -28,8 +28,6 @@ def answers(url):
 @pytest.mark.long
 def test_a_real_small_models_poor_answers_are_counted(tmp_path, hub_model):
     pytest.importorskip("uvicorn")
-    from tests.recordings import make_recording
-
     folder, port = hub_model(SMALL_MODEL), free_port()
     made = make_recording(tmp_path / "a.mp4", 5, size=(320, 180), pauses=False)
     # Without tiling, a frame is one pass through the tower and not seventeen.
@@ -54,18 +52,14 @@ def test_a_real_small_models_poor_answers_are_counted(tmp_path, hub_model):
         try:
             wait_for(lambda: process.poll() is not None or answers(f"http://127.0.0.1:{port}/health"), 300, 0.2)
             small = {"backend": "openai", "url": f"http://127.0.0.1:{port}/v1", "model": str(local)}
-            small |= {"max_output_tokens": 24, "fps": 0.1, "concurrency": 1}
-            with Loopback(log_annotator(made)) as server:
-                for stage in ("quality", "ground"):
-                    annotators = {"default": server.annotator("openai"), "small": small}
-                    settings = load_settings(annotators=annotators, stages={stage: "small"})
-                    summary = run.mine([made.path], tmp_path / stage, "video2gui", settings, Runner(1)).summary()
-                    print(summary, reasons(tmp_path / stage))
-                    assert summary["stages"][stage]["requests"] >= 2 and summary["stages"][stage]["output_tokens"]
-                    assert summary["rejected"] == len(reasons(tmp_path / stage)) > 0
-                    assert all(f"{stage}: no usable reply" in reason for reason in reasons(tmp_path / stage))
+            small |= {"max_output_tokens": 12, "fps": 0.1, "concurrency": 1}
+            settings = load_settings(annotators={"default": small})
+            summary = run.mine([made.path], tmp_path / "out", "video2gui", settings, Runner(1)).summary()
         finally:
             process.kill()
+    assert summary["stages"]["quality"]["requests"] == 2 and summary["stages"]["quality"]["output_tokens"]
+    assert (summary["failed"], summary["rejected"], summary["records"]) == (1, 1, 0)
+    assert "quality: no usable reply" in reasons(tmp_path / "out")[0]
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")

@@ -16,8 +16,8 @@ from pydantic import BaseModel
 
 from data_prep.errors import InputError
 from data_prep.mining import run
-from data_prep.mining.annotators import gemini, ledger, service
-from data_prep.mining.annotators.base import BadReply, Halt, Refused, Unanswered, digest, retry_after
+from data_prep.mining.annotators import gemini
+from data_prep.mining.annotators.base import BadReply, Halt, Refused, ServiceError, Unanswered, digest, retry_after
 from data_prep.mining.campaign import Campaign
 from data_prep.mining.settings import load_settings
 from tests.mining import KEY, log_annotator, mine, reasons, records, settings_for
@@ -49,25 +49,6 @@ def stored_bytes(folder):
     return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
 
 
-@pytest.fixture
-def clock(monkeypatch):
-    """Time that passes only by sleeping."""
-
-    class Clock:
-        now = 1e9
-
-        def time(self):
-            return self.now
-
-        def sleep(self, seconds):
-            self.now += seconds
-
-    shared = Clock()
-    for module in (service, ledger):
-        monkeypatch.setattr(module, "time", shared)
-    return shared
-
-
 @both
 @pytest.mark.parametrize(
     "first", [Answer("{"), Answer(""), Answer('{"value": 1}', "cut off"), Answer('{"value": "x"}')]
@@ -90,12 +71,12 @@ def test_a_useless_reply_is_not_bought_twice(tmp_path, backend, answers, why):
 
 
 @both
-def test_retries_wait_as_long_as_the_server_says(tmp_path, backend, clock):
-    busy, start = Answer("slow down", status=429, headers={"Retry-After": "40"}), clock.now
+def test_retries_wait_as_long_as_the_server_says(tmp_path, backend, fake_clock):
+    busy, start = Answer("slow down", status=429, headers={"Retry-After": "40"}), fake_clock.now
     with in_turn(busy, Answer(status=500), Answer(ending="no answer"), {"value": 1}) as server:
         annotator = annotator_at(server, tmp_path, backend, **PRICED)
         assert annotator.ask("extract", ["How many?"], Number).value == 1
-    assert 40 <= clock.now - start < 41
+    assert 40 <= fake_clock.now - start < 41
     spending = annotator.service.ledger.read().stages["extract"]
     thinking = 100 if backend == "gemini" else 0
     assert (spending.requests, spending.output_tokens, spending.thinking_tokens) == (1, 3, thinking)
@@ -126,12 +107,12 @@ def test_a_silent_server_times_out(tmp_path, backend):
         release.set()
 
 
-def test_the_rate_limit_holds_across_workers(tmp_path, clock):
-    start = clock.now
+def test_the_rate_limit_holds_across_workers(tmp_path, fake_clock):
+    start = fake_clock.now
     with Loopback(lambda question: {"value": 1}) as server:
         for number in range(4):
             annotator_at(server, tmp_path, requests_per_minute=6).ask("extract", [f"{number}?"], Number)
-    assert clock.now - start == pytest.approx(30)
+    assert fake_clock.now - start == pytest.approx(30)
 
 
 def test_concurrency_is_reached_not_passed_and_twins_pay_once(tmp_path):
@@ -164,11 +145,12 @@ def test_faults_and_a_kill_cost_no_answer_twice(short, tmp_path, backend):
         1: Answer(""),
         3: Answer(status=500),
         4: Answer('{"shots', "cut off"),
-        6: Answer(ending="no answer"),
+        5: Answer(ending="no answer"),
     }
 
     def answer(question):
-        if (number := next(count)) == 13:
+        number = next(count)
+        if question.schema == "Grounding" and "[1." in question.text and not release.is_set():
             stuck.set()
             release.wait(120)
             return Answer(ending="no answer")
@@ -301,3 +283,14 @@ def test_each_stage_can_have_its_own_annotator(short, tmp_path):
 def test_bad_settings_are_named(tmp_path, setting, message):
     with pytest.raises(InputError, match=message):
         Campaign("video2gui", tmp_path, load_settings(None, [setting]))
+
+
+def test_a_refused_batch_job_leaves_nothing_in_the_way(short, tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise ServiceError("not on this tier", 400)
+
+    monkeypatch.setattr(gemini.Gemini, "submit", refuse)
+    with Loopback(log_annotator(short)) as server:
+        refused = mine([short.path], tmp_path, server, "gemini", annotator={"batch": True})
+        assert "not on this tier" in refused.stopped and not refused.campaign.ledger.read().holds
+        mine([short.path], tmp_path, server, "gemini").check(0)

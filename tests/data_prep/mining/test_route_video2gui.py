@@ -12,9 +12,13 @@ from hypothesis import strategies as st
 from data_prep.errors import InputError
 from data_prep.mining.estimate import estimate
 from data_prep.mining.settings import load_settings
+from data_prep.mining.timing import moments
+from data_prep.mining.video.clips import Timeline
+from data_prep.mining.video.events import Change, Move
+from data_prep.mining.video.scan import Scan
 from data_prep.mining.video2gui.actions import TYPES, Parameters, point_names, to_action
 from data_prep.mining.video2gui.extraction import windows
-from data_prep.records.geometry import Point
+from data_prep.records.geometry import Box, Point
 from tests.mining import filtered, log_annotator, mine, packs_and_trains, reasons, records
 from tests.processes import cli
 from tests.recordings import make_recording
@@ -269,3 +273,20 @@ def test_action_spaces(name, given, platform, expected):
         zip(point_names(name, Parameters(**given), platform), [Point(0.1, 0.2), Point(0.3, 0.4)], strict=False)
     )
     assert name in TYPES and to_action(name, Parameters(**given), points).model_dump(exclude_none=True) == expected
+
+
+def test_a_known_point_claims_the_change_under_the_resting_cursor():
+    """The page goes on loading after the first click, just when the second is said to happen."""
+    here, there, everything = Point(0.2, 0.2), Point(0.8, 0.8), Box(0, 0, 1, 1)
+    changes = [Change(time, time, everything, 1, True, False) for time in (2.0, 3.0, 4.5)]
+    moves = [Move(1.0, 1.6, there, here), Move(2.7, 4.0, here, there)]
+    scan = Scan(duration=9, size=(100, 100), times=[n / 10 for n in range(90)], changes=changes, moves=moves)
+    assert [moment.time for moment in moments(scan, ["click"] * 2, [2, 3], [here, there])] == [2.0, 4.5]
+
+
+def test_an_error_across_a_cut_does_not_move_an_action_before_the_pause():
+    scan = Scan(
+        duration=99, size=(100, 100), times=[], changes=[Change(51, 52, Box(0, 0, 1, 1), 1, False, False)], moves=[]
+    )
+    shown = Timeline(((0, 5), (50, 55)))
+    assert moments(scan, ["type"], [shown.to_source(4.6)], shown=shown)[0].time == 51

@@ -4,6 +4,7 @@ import io
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import av
 import numpy as np
@@ -25,8 +26,8 @@ WORDS = ["cat", "song", "news", "trip", "food", "game", "open", "save"]
 
 
 def write_table(path, count, seed):
-    chance = random.Random(seed)
-    titles = [" ".join(chance.choices(WORDS, k=3)) + " tutorial" * (number % 10 == 0) for number in range(count)]
+    phrases = random.Random(seed).sample(list(product(WORDS, repeat=3)), count)
+    titles = [" ".join(words) + " tutorial" * (number % 10 == 0) for number, words in enumerate(phrases)]
     path.write_text("".join(json.dumps({"id": f"{seed}{n:010d}", "title": t}) + "\n" for n, t in enumerate(titles)))
     return path
 
@@ -64,6 +65,7 @@ def write_shade(path, level):
         container.mux([*stream.encode(frame), *stream.encode()])
 
 
+@pytest.mark.long
 def test_a_quality_student_replaces_its_teacher(tmp_path, model, monkeypatch):
     monkeypatch.setattr(students, "FRAMES", 2)
     (videos := tmp_path / "videos").mkdir()

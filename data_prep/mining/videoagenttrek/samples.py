@@ -1,0 +1,120 @@
+"""`video2action`: chat records that train an event detector and a parameteriser, from recordings with input logs."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel
+
+from data_prep.errors import InputError, reason
+from data_prep.importers.input_actions import Gesture
+from data_prep.importers.recording import Recording
+from data_prep.jobs.atomic import replacing, write_text
+from data_prep.jobs.lock import own_folder
+from data_prep.jobs.runner import LOCAL, Runner
+from data_prep.mining.annotators.annotator import schema_prompt
+from data_prep.mining.annotators.base import Still, digest
+from data_prep.mining.campaign import stamp
+from data_prep.mining.operations import Operation
+from data_prep.mining.timing import LASTING
+from data_prep.mining.units import Tally, finished
+from data_prep.mining.video2gui.actions import TYPES, Parameters
+from data_prep.mining.video2gui.replies import Spot
+from data_prep.mining.videoagenttrek import video2action
+from data_prep.mining.videoagenttrek.replies import Event, Events, EventType
+from data_prep.records.jsonl import to_line
+from data_prep.records.rejects import Reject, write_rejects
+from data_prep.records.schema import Chat, ImagePart, Message, TextPart
+
+NAMES = {TYPES[name]: name for name in get_args(EventType) if name != "hscroll"}
+
+
+def to_event(gesture: Gesture) -> Event:
+    sideways = gesture.parameters.get("direction") in ("left", "right")
+    name = "hscroll" if sideways else NAMES[gesture.type]
+    return Event(action_type=name, start_time=gesture.start, end_time=max(gesture.stop, gesture.start))
+
+
+def to_operation(gesture: Gesture) -> Operation:
+    action = gesture.action
+    point, end = (at and Spot(y=round(at.y * 1000), x=round(at.x * 1000)) for at in (action.point, action.end))
+    given = Parameters(text=action.text, direction=action.direction, keys=action.keys and "+".join(action.keys))
+    return Operation(action_type=to_event(gesture).action_type, action_parameters=given, point=point, end=end)
+
+
+def events_in(events: Sequence[Event], start: float, stop: float) -> Events:
+    """On the clip's clock. Only what lasts is also in the clip where it ends."""
+    inside = (e for e in events if e.start_time < stop and (e.start_time >= start or _lasts_into(e, start)))
+    times = ((e, max(e.start_time, start) - start, min(e.end_time, stop) - start) for e in inside)
+    return Events(
+        events=[Event(action_type=e.action_type, start_time=round(a, 2), end_time=round(b, 2)) for e, a, b in times]
+    )
+
+
+def _lasts_into(event: Event, time: float) -> bool:
+    return TYPES[event.action_type] in LASTING and event.end_time > time
+
+
+def build_samples(sources: Sequence[Path], out: Path, runner: Runner = LOCAL) -> dict[str, int]:
+    logs = []
+    for source in sources:
+        if not (found := sorted(source.resolve().rglob("events.jsonl"))):
+            raise InputError(f"{source} is not a folder with a recording's events.jsonl in or below it")
+        logs += found
+    total, logs = Tally(), list(dict.fromkeys(logs))
+    with own_folder(out, "work/done", "a folder of Video2Action samples"):
+        for tally in runner.map(partial(_convert, out.resolve()), logs, "sampling", out / "work" / "logs"):
+            total.add(tally)
+    return {"recordings": len(logs)} | {name: total.counts[name] for name in ("detect", "parameters", "rejected")}
+
+
+def _convert(out: Path, log: Path) -> Tally:
+    name = f"video2action-{log.parent.name}-{digest(os.path.relpath(log, out))[:8]}"
+    marker, path, counts = out / "work" / "done" / f"{name}.json", out / f"{name}.jsonl", Counter[str]()
+    fingerprint = digest([stamp(file) for file in sorted(log.parent.iterdir()) if file.is_file()])
+    if path.exists() and (tally := finished(marker, fingerprint)):
+        return tally
+    try:
+        with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+            for stage, question, answer in _examples(Recording(log)):
+                source = {"video": name, "stage": stage}
+                file.write(to_line(_chat(f"{name}/{stage}/{counts[stage]}", question, answer, source, out)))
+                counts[stage] += 1
+    except ValueError as error:
+        write_rejects(out, name, [Reject(file=str(log), reason=reason(error))])
+        return Tally(counts=Counter(rejected=1))
+    write_rejects(out, name, [])
+    write_text(marker, (tally := Tally(fingerprint=fingerprint, counts=counts)).model_dump_json())
+    return tally
+
+
+def _examples(recording: Recording) -> Iterator[tuple[str, list[str | Still], BaseModel]]:
+    video, gestures = recording.video, [gesture for gesture in recording.gestures if gesture.type in NAMES]
+    events = list(map(to_event, gestures))
+    for clip in video2action.clips(0, video.duration):
+        yield "detect", video2action.detection_question(video, clip), events_in(events, *clip)
+    for gesture, event in zip(gestures, events, strict=True):
+        places = (value for name in ("point", "end") for value in gesture.parameters.get(name, ()))
+        if not gesture.partial and all(0 <= value <= 1 for value in places):  # Else it is on another monitor.
+            yield "parameters", video2action.parameter_question(video, event), to_operation(gesture)
+
+
+def _chat(id: str, question: list[str | Still], answer: BaseModel, source: dict[str, Any], out: Path) -> Chat:
+    parts = [*question, schema_prompt(type(answer))]
+    content = [TextPart(text=part) if isinstance(part, str) else ImagePart() for part in parts]
+    images = [_store(part, out, source["video"]) for part in parts if isinstance(part, Still)]
+    reply = Message(role="assistant", content=[TextPart(text=answer.model_dump_json(exclude_none=True))])
+    return Chat(id=id, images=images, messages=[Message(role="user", content=content), reply], source=source)
+
+
+def _store(still: Still, out: Path, folder: str) -> str:
+    """Named by its pixels, so the frames of a still screen are one file, and one tower pass in a pack."""
+    name = f"frames/{folder}/{hashlib.sha256(still.identity.encode()).hexdigest()[:16]}.jpg"
+    if not (out / name).exists():
+        with replacing(out / name) as scratch:
+            scratch.write_bytes(still.jpeg())
+    return name
