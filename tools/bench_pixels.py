@@ -47,6 +47,14 @@ def score_cursor(watched: Watched, log: InputLog) -> Counter[str]:
     return counts
 
 
+def compressed(source: Path, level: str, folder: Path) -> Path:
+    if not (flags := LEVELS[level]):
+        return source
+    codec = ["-c:v", "libx264", "-preset", "veryfast", "-threads", "1", *flags]
+    subprocess.run(["ffmpeg", "-v", "error", "-threads", "1", "-i", source, *codec, folder / "video.mp4"], check=True)
+    return folder / "video.mp4"
+
+
 def run(path: Path, recording: Recording, tallies: list[Tally]) -> Counter[str]:
     start, video = time.perf_counter(), Video(path)
     watched = watch(video)
@@ -76,25 +84,23 @@ def main() -> None:
     parser.add_argument("--levels", nargs="+", choices=LEVELS, default=list(LEVELS))
     options = parser.parse_args()
     cv2.setNumThreads(1)
-    for level in options.levels:
-        total, all_counts = Tally(), Counter[str]()
-        for folder in options.folders:
-            recording, tally = Recording(folder / "events.jsonl"), Tally()
+    totals = {level: (Tally(), Counter[str]()) for level in options.levels}
+    for folder in options.folders:
+        recording = Recording(folder / "events.jsonl")
+        for level, (total, all_counts) in totals.items():
             with tempfile.TemporaryDirectory() as scratch:
-                path = recording.video.path
-                if flags := LEVELS[level]:
-                    source, path = path, Path(scratch, "video.mp4")
-                    codec = ["-c:v", "libx264", "-preset", "veryfast", "-threads", "1", *flags]
-                    subprocess.run(["ffmpeg", "-v", "error", "-threads", "1", "-i", source, *codec, path], check=True)
-                counts = run(path, recording, [tally, total])
-            all_counts += counts
-            print(f"  {level} {folder.name}: {describe(tally, counts)}", flush=True)
-        print(f"{level}, {all_counts['length'] / 60_000:.1f} minutes: {describe(total, all_counts)}")
+                counts = run(
+                    compressed(recording.video.path, level, Path(scratch)), recording, [tally := Tally(), total]
+                )
+            all_counts.update(counts)
+            print(f"{folder.name}, {level}: {describe(tally, counts)}", flush=True)
+    for level, (total, all_counts) in totals.items():
         report = total.report()
+        print(f"{level}, {all_counts['length'] / 60_000:.1f} minutes: {describe(total, all_counts)}")
         print(
             "  right/mined/true:", *(f"{n} {s['right']}/{s['mined']}/{s['true']}" for n, s in report["types"].items())
         )
-        print("  shares:", report["shares"], flush=True)
+        print("  shares:", report["shares"], "of", report["shares_of"])
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ Needs `pip install onnx`, and the fonts, icons and cursor themes that docs/pixel
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -80,7 +81,7 @@ def main() -> None:
     studio = Studio(seed=0, screens=min(300, options.steps))
     stock = [studio.sprite() for _ in range(min(3000, options.steps))]
     scenes = [studio.scene(stock) for _ in range(min(SCENES, options.steps // 10))]
-    model = network().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model = network().to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.02, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 6e-3, total_steps=options.steps, pct_start=0.1)
     losses = []
@@ -97,7 +98,7 @@ def main() -> None:
         if (step + 1) % 250 == 0:
             print(f"step {step + 1}: loss {np.mean(losses[-250:]):.3f}", flush=True)
     free = {name: {0: "windows", 2: f"{name}_rows", 3: f"{name}_columns"} for name in ("frames", "cells")}
-    names = {"input_names": ["frames"], "output_names": ["cells"]}
+    names: dict[str, Any] = {"input_names": ["frames"], "output_names": ["cells"]}
     torch.onnx.export(model.eval(), (inputs,), options.out, dynamo=False, dynamic_axes=free, opset_version=13, **names)
 
 

@@ -34,7 +34,7 @@ class Studio:
         self.screens = [self.screen() for _ in range(screens)]
 
     def pick(self, options: Sequence[Any]) -> Any:
-        return options[self.chance.integers(len(options))]
+        return options[self.between(0, len(options))]
 
     def between(self, low: float, high: float) -> int:
         return int(self.chance.integers(int(low), int(high)))

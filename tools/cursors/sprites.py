@@ -46,7 +46,7 @@ def installed() -> list[list[list[Sprite]]]:
 
 def drawn(shape: int, chance: np.random.Generator) -> Sprite:
     """About 20 units tall, with its tip at (16, 16)."""
-    body = np.zeros((48 * FINE, 48 * FINE), np.uint8)
+    body: np.ndarray = np.zeros((48 * FINE, 48 * FINE), np.uint8)
 
     def place(points: object) -> np.ndarray:
         return ((np.array(points) + 16) * FINE).round().astype(np.int32)

@@ -12,6 +12,7 @@ from tools.recorder.desk import Desk, wait_for
 from tools.recorder.hand import Hand
 
 HOPS = 12
+MOST_DOUBT = 0.5  # Seconds. A pair of hops that was missed gives more.
 CORNER = 48  # Pixels.
 
 
@@ -54,12 +55,14 @@ class Camera:
                 seen.append((video.times[number - 1], video.times[number]))
             if len(seen) == HOPS:
                 break
-        else:
-            raise SystemExit("the calibration hops are not all in the video; record on a quieter machine")
-        # Each hop happened between the last frame without it and the first frame with it.
-        hops, (without, within) = np.array(self.hops), np.array(seen).T
-        start = float(np.median(hops - (without + within) / 2))
-        return Clock(start, float(np.maximum(np.maximum(without - (hops - start), hops - start - within), 0).max()))
+        if len(seen) == HOPS:
+            # Each hop happened between the last frame without it and the first frame with it.
+            hops, (without, within) = np.array(self.hops), np.array(seen).T
+            start = float(np.median(hops - (without + within) / 2))
+            doubt = float(np.maximum(without - (hops - start), hops - start - within).max(initial=0))
+            if doubt < MOST_DOUBT:
+                return Clock(start, doubt)
+        raise SystemExit("the calibration hops cannot be matched with the video; record on a quieter machine")
 
     def export(self, path: Path, start: float, crf: int) -> float:
         """Write the film from about `start` on, at a steady frame rate. Returns the exact time of the cut."""

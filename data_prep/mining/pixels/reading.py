@@ -3,7 +3,7 @@
 import math
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -37,9 +37,9 @@ class Reader:
         model = next(Path(rapidocr.__file__).parent.glob("models/*_rec_*.onnx"), None)
         if model is None:
             raise InputError("this version of rapidocr holds no recognition model; install rapidocr 3.10")
-        settings = {"Rec.model_path": str(model), "Rec.rec_img_shape": [3, 48, 96], "Global.log_level": "error"}
-        settings |= {"Global.use_det": False, "Global.use_cls": False}
-        self.engine = rapidocr.RapidOCR(params={**settings, "EngineConfig.onnxruntime.intra_op_num_threads": 1})
+        settings: dict[str, Any] = {"Rec.model_path": str(model), "Rec.rec_img_shape": [3, 48, 96]}
+        settings |= {"Global.log_level": "error", "Global.use_det": False, "Global.use_cls": False}
+        self.engine: Any = rapidocr.RapidOCR(params={**settings, "EngineConfig.onnxruntime.intra_op_num_threads": 1})
 
     def label_at(self, image: Image.Image, point: Point) -> str | None:
         """The words under or just beside a point."""

@@ -6,7 +6,8 @@ that a cursor cannot leave a place unless the pixels there change.
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple, Optional
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -36,12 +37,13 @@ class Cursor(NamedTuple):
     visible: bool
 
 
-class _Path(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class _Path:
     score: float
     seen: Sighting | None
     visible: bool = False
     since: int = 0  # The sample from which this holds.
-    before: Optional["_Path"] = None
+    before: "_Path | None" = None
 
 
 class Tracker:
@@ -77,15 +79,14 @@ class Tracker:
     def track(self) -> list[Cursor | None]:
         """One for each sample; None until the cursor is first seen."""
         cursors: list[Cursor | None] = [None] * self.count
-        path: _Path | None = self.paths[0]
-        stop = self.count
-        while path and path.seen:
+        path, stop = self.paths[0], self.count
+        while path.seen and (before := path.before):
             cursor = Cursor(self._point(path.seen), path.seen.shape, path.visible)
-            lost_on_its_way = not path.visible and path.before and path.since - path.before.since <= 2
+            lost_on_its_way = not path.visible and path.since - before.since <= 2
             if lost_on_its_way and stop < self.count and (found := cursors[stop]):
                 cursor = found._replace(visible=False)  # It rested, unseen, where its next move begins.
             cursors[path.since : stop] = [cursor] * (stop - path.since)
-            path, stop = path.before, path.since
+            path, stop = before, path.since
         return cursors
 
     def _search(
@@ -165,7 +166,7 @@ def _disturbed(before: np.ndarray, after: np.ndarray, seen: Sighting | None) -> 
     assert seen is not None
     x, y = round(seen.x), round(seen.y)
     part = np.s_[max(y - 6, 0) : max(y + 14, 1), max(x - 5, 0) : max(x + 9, 1)]
-    return bool(after[part].size) and np.count_nonzero(cv2.absdiff(before[part], after[part]) > 45) >= 5
+    return bool(after[part].size and np.count_nonzero(cv2.absdiff(before[part], after[part]) > 45) >= 5)
 
 
 def _padded(box: tuple[float, float, float, float], margin: int) -> Window:
