@@ -44,4 +44,4 @@ def _found(work: Work, mined: Mined) -> Found:
     return Found(step, {"screenshot_time": round(mined.screenshot_time, 3), "confidence": round(mined.confidence, 2)})
 
 
-ROUTE = Route(mine)
+ROUTE = Route(mine, max_seconds=3600)

@@ -62,20 +62,23 @@ class Video:
         with self._open() as (container, stream):
             needed = {self._stamps[number] for number in numbers}
             frames, reached = _frames(container, stream, needed), -1
+            shown: av.VideoFrame | None = None
+            ahead: tuple[int, av.VideoFrame] | None = None
             for number in numbers:
                 wanted = self._stamps[number]
                 key = bisect_right(self._keys, wanted) - 1
                 if key > 0 and self._keys[key] > self._stamps[reached + 1]:
-                    frames = self._seek(container, stream, key, wanted, needed)
-                for stamp, frame in frames:
-                    if frame.is_corrupt:
+                    frames, ahead = self._seek(container, stream, key, wanted, needed), None
+                # Some packets give no frame of their own, such as an interlaced frame's second field.
+                stamp = None
+                while stamp != wanted and (ahead := ahead or next(frames, None)) and ahead[0] <= wanted:
+                    (stamp, shown), ahead = ahead, None
+                    if shown.is_corrupt:
                         raise self._damaged(f"a frame near {self.times[number]:.1f} s is corrupt")
-                    if stamp >= wanted:
-                        break
-                else:
+                if shown is None or (stamp != wanted and not ahead and number < len(self.times) - 1):
                     raise self._damaged(f"the frame at {self.times[number]:.1f} s cannot be decoded")
                 reached = number
-                yield number, frame
+                yield number, shown
 
     def image(self, frame: av.VideoFrame, size: Size | None = None) -> Image.Image:
         width, height = size or self.size
