@@ -1,8 +1,8 @@
 """What all the sources of one `mine` command share: the folder, the settings and the annotators."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,6 +28,8 @@ class Campaign:
         self.max_seconds = settings.max_seconds or self.route.max_seconds
         self._annotators: dict[str, Annotator] = {}
         self._lock, self._halt = threading.Lock(), list[str]()
+        threads = max((settings.annotator(stage).concurrency for stage in self.stages), default=1)
+        self._spare = threading.Semaphore(threads - 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker makes its own clients and reads keys from its own environment, so no key is ever pickled."""
@@ -59,28 +61,52 @@ class Campaign:
         return list(dict.fromkeys(map(self.annotator, stages)))
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Map on threads. If some items wait for a batch job, the rest still queue their questions."""
+        """Map on threads. If some items wait for a batch job, the rest still queue their questions.
 
-        def guarded(item: Item) -> Result:
-            try:
-                if self._halt:
-                    raise Halt(self._halt[0])
-                return function(item)
-            except Halt as error:
-                self._halt.append(str(error))
-                raise
+        Calls nest, and each thread holds frames, so all calls share one allowance of threads: a caller works
+        through its own items, and takes on help while there is some to spare.
+        """
+        todo, helpers = deque(enumerate(items)), list[threading.Thread]()
+        results, errors = dict[int, Result](), dict[type, Exception]()
 
-        threads = max((self.settings.annotator(stage).concurrency for stage in self.stages), default=1)
-        with ThreadPoolExecutor(threads) as pool:
+        def work() -> None:
+            while not self._halt:
+                try:
+                    place, item = todo.popleft()
+                except IndexError:
+                    return
+                if todo and self._spare.acquire(blocking=False):
+                    (helper := threading.Thread(target=assist)).start()
+                    helpers.append(helper)
+                try:
+                    results[place] = function(item)
+                except Halt as error:
+                    self._halt.append(str(error))
+                except Exception as error:
+                    errors.setdefault(type(error), error)
+
+        def assist() -> None:
             try:
-                futures = [pool.submit(guarded, item) for item in items]
-                errors = [error for future in futures if (error := future.exception())]
-            except KeyboardInterrupt:  # Requests in flight are paid for, so they finish; no new one starts.
-                self._halt.append("interrupted")
-                raise
+                work()
+            finally:
+                self._spare.release()
+
+        try:
+            work()
+            self._spare.release()  # While this thread only waits.
+            for helper in helpers:
+                helper.join()
+            self._spare.acquire()
+        except KeyboardInterrupt:  # The helpers' requests in flight are paid for, so they finish; no new one starts.
+            self._halt.append("interrupted")
+            for helper in helpers:
+                helper.join()
+            raise
+        if self._halt:
+            raise Halt(self._halt[0])
         if errors:
-            raise min(errors, key=lambda error: (not isinstance(error, Halt), isinstance(error, Deferred)))
-        return [future.result() for future in futures]
+            raise min(errors.values(), key=lambda error: isinstance(error, Deferred))
+        return [results[place] for place in range(len(results))]
 
 
 def stamp(path: Path | None) -> tuple[int, int] | None:

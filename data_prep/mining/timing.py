@@ -62,10 +62,14 @@ def _snap(scan: Scan, times: Sequence[float], points: Sequence[Point | None]) ->
         if point and (pin := _while_resting(scan, time, point, last)) is not None:
             last = pinned[place] = pin
     pins = sorted(pinned.values())
-    free = [c for c in scan.changes if bisect_left(pins, c.start - RESPONSE) == bisect_right(pins, c.start)]
-    others = iter(
-        scan.model_copy(update={"changes": free}).snap_all([t for p, t in enumerate(times) if p not in pinned])
-    )
+
+    def unclaimed(start: float, stop: float) -> bool:
+        return bisect_left(pins, start) == bisect_right(pins, stop)
+
+    changes = [change for change in scan.changes if unclaimed(change.start - RESPONSE, change.start)]
+    moves = [move for move in scan.moves if unclaimed(move.stop - CREEPING, move.stop + REACH)]
+    rest = scan.model_copy(update={"changes": changes, "moves": moves})
+    others = iter(rest.snap_all([time for place, time in enumerate(times) if place not in pinned]))
     snapped = [pinned[place] if place in pinned else next(others) for place in range(len(times))]
     ceiling = math.inf
     for place in reversed(range(len(times))):
@@ -105,7 +109,12 @@ def _settled(scan: Scan, claimed: float, last: Moment) -> Moment:
 
 def screenshot_time(scan: Scan, moment: Moment, point: Point | None) -> float:
     chosen = scan.screenshot_time(moment.time, point, moment.after)
-    return chosen if chosen >= moment.previous else scan.frame_before(moment.time)
+    if chosen < moment.previous:
+        chosen = scan.frame_before(moment.time)
+    # The input came some while before the screen's answer, so of one still screen an earlier frame is the safer.
+    place = bisect_right(scan.changes, chosen, key=lambda change: change.start)
+    settled = scan.changes[place - 1].stop if place else 0.0
+    return min(chosen, max(moment.time - RESPONSE, settled, moment.previous))
 
 
 def changed_between(scan: Scan, a: float, b: float, point: Point | None) -> bool:

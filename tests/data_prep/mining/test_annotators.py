@@ -294,3 +294,20 @@ def test_a_refused_batch_job_leaves_nothing_in_the_way(short, tmp_path, monkeypa
         refused = mine([short.path], tmp_path, server, "gemini", annotator={"batch": True})
         assert "not on this tier" in refused.stopped and not refused.campaign.ledger.read().holds
         mine([short.path], tmp_path, server, "gemini").check(0)
+
+
+def test_nested_work_shares_one_allowance_of_threads(tmp_path):
+    campaign = Campaign("video2gui", tmp_path, load_settings(None, ["annotators.default.concurrency=3"]))
+    together, inside, most = threading.Barrier(3, timeout=60), set(), []
+
+    def leaf(number, wait):
+        inside.add(number)
+        most.append(len(inside))
+        if wait:
+            together.wait()
+        inside.remove(number)
+        return number
+
+    assert campaign.each(lambda number: leaf(number, True), range(6)) == list(range(6))
+    nested = campaign.each(lambda row: campaign.each(lambda n: leaf(100 * row + n, False), range(50)), range(20))
+    assert nested == [[100 * row + n for n in range(50)] for row in range(20)] and max(most) == 3
