@@ -7,7 +7,8 @@ set -uo pipefail
 
 readonly refused=2 stopped=75  # As in megatron_gui/parallel/stopping.py.
 readonly crashes=$SLURM_SUBMIT_DIR/.slurm-$SLURM_JOB_ID.crashes
-home=$(dirname "$(dirname "${BASH_SOURCE[0]}")")
+# shellcheck source=launch/program.sh
+source "$(dirname "${BASH_SOURCE[0]}")/program.sh"
 
 # srun's own exit code may be that of a rank it had to kill, so a rank that knows why it left writes that here.
 export MEGATRON_GUI_VERDICT=$SLURM_SUBMIT_DIR/.slurm-$SLURM_JOB_ID.verdict
@@ -15,15 +16,12 @@ MASTER_ADDR=${MASTER_ADDR:-$(scontrol show hostnames "$SLURM_JOB_NODELIST" | hea
 export MASTER_ADDR
 export CUDA_DEVICE_MAX_CONNECTIONS=1  # Megatron's sequence parallelism needs it to overlap communication.
 export PYTORCH_ALLOC_CONF=${PYTORCH_ALLOC_CONF:-expandable_segments:True}  # No two packs have the same size.
-export PYTHONUNBUFFERED=1
 
 options=(--kill-on-bad-exit=1 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}")
-program=megatron-gui
 if [[ -n ${CONTAINER_IMAGE:-} ]]; then
     mounts=$SLURM_SUBMIT_DIR:$SLURM_SUBMIT_DIR${CONTAINER_MOUNTS:+,$CONTAINER_MOUNTS}
     options+=(--container-image="$CONTAINER_IMAGE" --container-mounts="$mounts" --container-workdir="$SLURM_SUBMIT_DIR")
-elif [[ -z ${VIRTUAL_ENV:-} && -x $home/.venv/bin/megatron-gui ]]; then
-    program=$home/.venv/bin/megatron-gui
+    program=megatron-gui
 fi
 
 rm -f "$MEGATRON_GUI_VERDICT"

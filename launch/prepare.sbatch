@@ -10,8 +10,7 @@
 #SBATCH --time=24:00:00 --requeue
 #SBATCH --output=slurm-%x-%j.out --open-mode=append
 
-home=${MEGATRON_GUI_HOME:-$SLURM_SUBMIT_DIR}
-program=megatron-gui
-[[ -z ${VIRTUAL_ENV:-} && -x $home/.venv/bin/megatron-gui ]] && program=$home/.venv/bin/megatron-gui
+# shellcheck source=launch/program.sh
+source "${MEGATRON_GUI_HOME:-$SLURM_SUBMIT_DIR}/launch/program.sh"
 array="jobs=${JOBS:-32} partition=$SLURM_JOB_PARTITION ${SLURM_JOB_ACCOUNT:+account=$SLURM_JOB_ACCOUNT}"
-PYTHONUNBUFFERED=1 exec "$program" "$@" --slurm "$array ${ARRAY_OPTIONS:-}"
+exec "$program" "$@" --slurm "$array ${ARRAY_OPTIONS:-}"

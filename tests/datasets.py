@@ -137,6 +137,7 @@ def android_episode(id):
     actions = [{"action_type": "click", "x": 300, "y": 50}, {"action_type": "scroll", "direction": "down"}]
     return {
         **{"episode_id": id, "goal": "保存", "screenshots": [screenshot(shade) for shade in (255, 250, 245)]},
+        **{"screenshot_widths": [WIDTH] * 3, "screenshot_heights": [HEIGHT] * 3},
         **{"actions": list(map(json.dumps, actions)), "step_instructions": ["Press red", "Go down"]},
     }
 

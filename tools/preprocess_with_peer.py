@@ -28,6 +28,7 @@ def llamafactory(model: str, folder: Path) -> Callable[[], Sized]:
     from llamafactory.model import load_tokenizer
 
     tags = {"role_tag": "role", "content_tag": "content", "user_tag": "user", "assistant_tag": "assistant"}
+    tags["system_tag"] = "system"
     columns = {"messages": "messages", "images": "images"}
     about = {"file_name": "data.json", "formatting": "sharegpt", "columns": columns, "tags": tags}
     (folder / "dataset_info.json").write_text(json.dumps({"data": about}))

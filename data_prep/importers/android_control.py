@@ -10,7 +10,7 @@ from data_prep.importers import places
 from data_prep.importers.base import Importer, Item, holding
 from data_prep.importers.context import SPLIT_OPTIONS, Context
 from data_prep.importers.episodes import episode, within_limit
-from data_prep.importers.tfrecord import one, read_examples
+from data_prep.importers.tfrecord import Example, one, read_examples
 from data_prep.records.actions import Action
 from data_prep.records.geometry import Size
 from data_prep.records.schema import Record, Step
@@ -30,12 +30,17 @@ def convert(item: Item, context: Context) -> list[Record]:
     *images, last = (context.store(content) for content in within_limit(example["screenshots"]))
     if len(images) != len(example["actions"]):
         raise InputError(f"{len(example['actions'])} actions need one more screenshot, but there are {len(images) + 1}")
+    said = zip(images, example["actions"], example["step_instructions"], strict=True)
     parts = [
-        Step(image=image, action=action(json.loads(written), context.size(image)), description=said.decode())
-        for image, written, said in zip(images, example["actions"], example["step_instructions"], strict=True)
+        Step(image=image, action=action(json.loads(written), size(example, number)), description=words.decode())
+        for number, (image, written, words) in enumerate(said)
     ]
     parts.append(Step(image=last, action=Action(type="finish", status="success")))
     return episode(context, id, one(example, "goal"), parts, platform="android", source=SOURCE)
+
+
+def size(example: Example, number: int) -> Size:
+    return Size(example["screenshot_widths"][number], example["screenshot_heights"][number])
 
 
 def action(written: dict[str, Any], size: Size) -> Action:

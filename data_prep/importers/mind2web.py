@@ -17,15 +17,17 @@ ELEMENT = re.compile(r"\[(\w+)\]\s*(\S.*?)\s*->", re.DOTALL)  # As in "[button] 
 
 def convert(item: Item, context: Context) -> list[Record]:
     task = item.load()
-    if not any("bbox" in step for step in within_limit(task["actions"])):
-        raise InputError("no step has a `bbox`: the original release has no screenshots, so use SeeClick's")
-    summaries = task.get("action_reprs") or [""] * len(task["actions"])
-    parts = [
-        _step(step, summary, f"{task['annotation_id']}-{step['action_uid']}.jpg", item, context)
-        for step, summary in zip(task["actions"], summaries, strict=True)
-    ]
     fields: dict[str, Any] = {"platform": "web", "app": task.get("website"), "source": {"dataset": "Mind2Web"}}
-    return episode(context, task["annotation_id"], task["confirmed_task"], parts, **fields)
+    return episode(context, task["annotation_id"], task["confirmed_task"], read_steps(task, item, context), **fields)
+
+
+def read_steps(task: dict[str, Any], item: Item, context: Context) -> list[Step | Gap]:
+    steps = within_limit(task["actions"])
+    if not any("bbox" in step for step in steps) and any("raw_html" in step for step in steps):
+        raise InputError("no step has a `bbox`: the original release has no screenshots, so use SeeClick's")
+    summaries = task.get("action_reprs") or [""] * len(steps)
+    names = (f"{task['annotation_id']}-{step['action_uid']}.jpg" for step in steps)
+    return [_step(*step, item, context) for step in zip(steps, summaries, names, strict=True)]
 
 
 def _step(step: dict[str, Any], summary: str, name: str, item: Item, context: Context) -> Step | Gap:
@@ -33,14 +35,11 @@ def _step(step: dict[str, Any], summary: str, name: str, item: Item, context: Co
         return Gap("it has no box")
     try:
         image = context.find(name, item.path, "mind2web_images")
+        size = context.size(image)
     except InputError as error:  # The release lacks some.
         return Gap(str(error))
-    size, (x, y, width, height) = (
-        context.size(image),
-        places.numbers([step["bbox"][k] for k in ("x", "y", "width", "height")]),
-    )
-    if max(x + width, y + height) <= 1 and width and height:
-        raise InputError(f"box {step['bbox']} runs from 0 to 1, where this format has pixels")
+    x, y, width, height = edges = places.numbers([step["bbox"][key] for key in ("x", "y", "width", "height")])
+    places.refuse_fractions(edges, size)
     box = Box.clipped(x / size.width, y / size.height, width / size.width, height / size.height)
     if not box.area:
         return Gap("its element is not on the screenshot")

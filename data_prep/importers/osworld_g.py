@@ -18,16 +18,16 @@ def convert(item: Item, context: Context) -> list[Record]:
     if row["box_type"] == "refusal":
         return []
     if row["box_type"] == "polygon":
-        corners = [places.point(pair, size) for pair in zip(shape[::2], shape[1::2], strict=True)]
-        element = Element(description=row["instruction"], point=_inside(corners))
+        element = Element(description=row["instruction"], point=deepest(shape, size))
     else:
         element = Element(description=row["instruction"], box=places.corner_and_size(shape, size))
     image = context.find(row["image_path"], item.path)
     return [Screen(id=row["id"], image=image, elements=[element], platform="linux", source={"dataset": "OSWorld-G"})]
 
 
-def _inside(corners: list[Point]) -> Point:
+def deepest(shape: list[float], size: Size) -> Point:
     """The point deepest inside the polygon. The centre of a bent one may lie outside it."""
+    corners = [places.point(pair, size) for pair in zip(shape[::2], shape[1::2], strict=True)]
     low, extent = np.min(corners, 0), np.ptp(corners, 0).clip(min=1e-9)
     mask = Image.new("1", (GRID + 1, GRID + 1))
     ImageDraw.Draw(mask).polygon([tuple(corner) for corner in (corners - low) / extent * GRID], fill=1)

@@ -37,11 +37,15 @@ def corner_and_size(box: Any, unit: Size = FRACTIONS) -> Box:
     return corners([x, y, x + width, y + height], unit)
 
 
+def refuse_fractions(values: Sequence[float], unit: Size) -> None:
+    if unit != FRACTIONS and max(values) <= 1 and any(0 < value < 1 for value in values):
+        raise InputError(f"{values} runs from 0 to 1, where this format counts up to {unit.width}x{unit.height}")
+
+
 def _scaled(values: Sequence[float], count: int, unit: Size, slack: float) -> list[float]:
     if len(values) != count:
         raise InputError(f"{values} should be {count} numbers")
-    if unit != FRACTIONS and max(values) <= 1 and any(0 < value < 1 for value in values):
-        raise InputError(f"{values} runs from 0 to 1, where this format counts up to {unit.width}x{unit.height}")
+    refuse_fractions(values, unit)
     scaled = [value / unit[place % 2] for place, value in enumerate(values)]
     if not all(-slack <= value <= 1 + slack for value in scaled):
         span = "0 to 1, so these may be pixels" if unit == FRACTIONS else f"0 to {unit.width}x{unit.height}"

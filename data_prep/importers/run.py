@@ -19,6 +19,8 @@ from data_prep.jobs.runner import LOCAL, Runner
 from data_prep.records.rejects import Reject, read_reject_file, rejects_folder
 from data_prep.review.axes import look_swapped
 
+BOOKKEEPING = ("rejects", "review", "imports", "curation")  # Our own folders, which hold JSON too.
+
 
 class Imported(NamedTuple):
     path: Path
@@ -45,7 +47,7 @@ def import_dataset(
         raise InputError(f"{format} has no option {unknown[0]!r}; it has {', '.join(importer.options) or 'none'}")
     if images and not images.is_dir():
         raise InputError(f"--images {images} is not a folder")
-    units = plan_units(importer, _files(importer, source, out))
+    units = plan_units(importer, find_files(importer, source, out))
     origin = hashlib.sha256(os.fsencode(os.path.relpath(source.resolve(), out))).hexdigest()[:8]
     path = out / f"{format}-{source.resolve().stem}-{origin}.jsonl"
     context = Context(out, out / "imports" / path.stem, images and images.absolute(), {**importer.options, **options})
@@ -72,7 +74,7 @@ def import_dataset(
     return result
 
 
-def _files(importer: Importer, source: Path, out: Path) -> list[Path]:
+def find_files(importer: Importer, source: Path, out: Path | None) -> list[Path]:
     if not source.exists():
         raise InputError(f"{source} does not exist")
     if not source.is_dir():
@@ -89,7 +91,7 @@ def _files(importer: Importer, source: Path, out: Path) -> list[Path]:
             subfolders.clear()
             continue
         seen.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not fits(name, (".*", "__macosx")))
+        subfolders[:] = sorted(name for name in subfolders if not fits(name, (".*", "__macosx", *BOOKKEEPING)))
         found += [Path(folder, n) for n in names if fits(n, importer.patterns) and not fits(n, (".*", *importer.skip))]
     if not found:
         raise InputError(f"{source} holds no file named like {' or '.join(importer.patterns)}")

@@ -1,5 +1,7 @@
 """ScreenSpot, its second version and ScreenSpot-Pro, in pixels. Rows with `ui_type` give corners, the others a size."""
 
+from typing import Any
+
 from data_prep.importers import places
 from data_prep.importers.base import Importer, Item
 from data_prep.importers.context import Context
@@ -9,22 +11,36 @@ from data_prep.records.schema import Element, Screen
 
 def convert(item: Item, context: Context) -> Screen:
     row = item.load()
-    name = row.get("img_url") or row["img_filename"]  # ShowUI's copy renames two keys.
-    image = context.find(name, item.path, "screenspot_imgs", "screenspotv2_image")
-    size = Size(*row["img_size"]) if "img_size" in row else context.size(image)
-    box = (places.corners if "ui_type" in row else places.corner_and_size)(row["bbox"], size)
+    image, text, edges, size = read(row, item, context)
     return Screen(
         id=row.get("id", item.id),
         image=image,
-        elements=[Element(description=row.get("task") or row["instruction"], box=box)],
-        platform=row.get("platform") or _platform(row.get("data_source")),
+        elements=[Element(description=text, box=places.corners(edges, size))],
+        platform=platform(row),
         app=row.get("application"),
         source={"dataset": "ScreenSpot-Pro" if "group" in row else "ScreenSpot"},
     )
 
 
-def _platform(data_source: str | None) -> str | None:
-    return "web" if data_source in ("gitlab", "shop", "forum", "tool") else data_source
+def read(row: dict[str, Any], item: Item, context: Context) -> tuple[str, str, list[float], Size]:
+    """The image, the description, the box's corners in pixels, and the size. ShowUI's copy renames two keys."""
+    image = context.find(row.get("img_url") or row["img_filename"], item.path, "screenspot_imgs", "screenspotv2_image")
+    size, (x, y, a, b) = (
+        Size(*row["img_size"]) if "img_size" in row else context.size(image),
+        places.numbers(row["bbox"]),
+    )
+    places.refuse_fractions([x, y, a, b], size)
+    return (
+        image,
+        row.get("task") or row["instruction"],
+        [x, y, a, b] if "ui_type" in row else [x, y, x + a, y + b],
+        size,
+    )
+
+
+def platform(row: dict[str, Any]) -> str | None:
+    source = row.get("data_source")
+    return row.get("platform") or ("web" if source in ("gitlab", "shop", "forum", "tool") else source)
 
 
 IMPORTER = Importer(("*.json", "*.jsonl"), convert)

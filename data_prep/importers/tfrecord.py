@@ -4,14 +4,23 @@ import gzip
 import struct
 import zlib
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from data_prep.errors import InputError
+from data_prep.importers.protobuf import message_class
 
 MAX_EXAMPLE_BYTES = 2**30
 Example = dict[str, list[Any]]
+EXAMPLE = (
+    ("Bytes", ((1, "value", "bytes[]"),)),
+    ("Floats", ((1, "value", "float[]"),)),
+    ("Integers", ((1, "value", "int64[]"),)),
+    ("Feature", ((1, "bytes", "Bytes"), (2, "floats", "Floats"), (3, "integers", "Integers"))),
+    ("Entry", ((1, "key", "string"), (2, "value", "Feature"))),
+    ("Features", ((1, "entry", "Entry[]"),)),
+    ("Example", ((1, "features", "Features"),)),
+)
 
 
 def read_examples(path: Path) -> Iterator[Example]:
@@ -48,30 +57,7 @@ def _decode(content: bytes) -> Example:
     from google.protobuf.message import DecodeError
 
     try:
-        entries = _example_class().FromString(content).features.entry
+        entries = message_class(EXAMPLE).FromString(content).features.entry
     except DecodeError as error:
         raise InputError(f"it does not hold tf.train.Example records: {error}") from error
     return {e.key: [*e.value.bytes.value, *e.value.floats.value, *e.value.integers.value] for e in entries}
-
-
-@cache
-def _example_class() -> Any:
-    """Messages with the wire format of TensorFlow's."""
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-    field: Any = descriptor_pb2.FieldDescriptorProto
-    lists = {"Bytes": field.TYPE_BYTES, "Floats": field.TYPE_FLOAT, "Integers": field.TYPE_INT64}
-    messages: dict[str, list[tuple[str, Any]]] = {name: [("value", type)] for name, type in lists.items()}
-    messages["Feature"] = [(name.lower(), name) for name in lists]
-    messages["Entry"] = [("key", field.TYPE_STRING), ("value", "Feature")]
-    messages |= {"Features": [("entry", "Entry")], "Example": [("features", "Features")]}
-    file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
-    for name, fields in messages.items():
-        message = file.message_type.add(name=name)
-        label = field.LABEL_REPEATED if name in (*lists, "Features") else field.LABEL_OPTIONAL
-        for number, (key, type) in enumerate(fields, 1):
-            kind = {"type_name": type} if isinstance(type, str) else {"type": type}
-            message.field.add(name=key, number=number, label=label, **kind)
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))

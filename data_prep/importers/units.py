@@ -50,7 +50,7 @@ def plan_units(importer: Importer, files: Sequence[Path]) -> list[Unit]:
     size = 0
     for path in files:
         length = path.stat().st_size
-        for stretch in _cut(path) if importer.items is None and length > UNIT_BYTES else [Stretch(path)]:
+        for stretch in _cut(importer, path) if importer.items is None and length > UNIT_BYTES else [Stretch(path)]:
             if not units or size + length > UNIT_BYTES or len(units[-1].stretches) >= importer.files_per_unit:
                 units.append(Unit(len(units), []))
                 size = 0
@@ -59,9 +59,9 @@ def plan_units(importer: Importer, files: Sequence[Path]) -> list[Unit]:
     return units
 
 
-def _cut(path: Path) -> Iterator[Stretch]:
+def _cut(importer: Importer, path: Path) -> Iterator[Stretch]:
     start, count = Stretch(path), 0
-    for item in _named(rows(path), path):
+    for item in items_of(importer, path):
         if count and item.offset - start.offset >= UNIT_BYTES:
             yield start._replace(rows=count)
             start, count = Stretch(path, item.offset, item.line or item.number or 1), 0
@@ -103,10 +103,9 @@ class Converter(NamedTuple):
         return tally
 
     def _items(self, unit: Unit, watched: Watched) -> Iterator[Item]:
-        items = IMPORTERS[self.format].items
         for path, offset, first, count in unit.stretches:
             watched.add(path)
-            yield from _named(items(path) if items else islice(rows(path, offset, first), count), path)
+            yield from islice(items_of(IMPORTERS[self.format], path, offset, first), count)
 
     def _convert(self, item: Item, context: Context) -> tuple[list[str], Reject | None]:
         context.losses.clear()
@@ -119,15 +118,19 @@ class Converter(NamedTuple):
         except SettingError:
             raise
         except MALFORMED as error:
-            wrong_type = isinstance(error, TypeError | AttributeError)
-            lines, why = [], f"not laid out as this format is ({error})" if wrong_type else reason(error)
+            lines, why = [], explain(error)
         place = Reject(file=str(item.path), line=item.line, item=item.number, reason=why, partly=bool(lines) or None)
         return lines, place if why else None
 
 
-def _named(items: Iterator[Item], path: Path) -> Iterator[Item]:
+def explain(error: Exception) -> str:
+    wrong_type = isinstance(error, TypeError | AttributeError)
+    return f"not laid out as this format is ({error})" if wrong_type else reason(error)
+
+
+def items_of(importer: Importer, path: Path, offset: int = 0, first: int = 1) -> Iterator[Item]:
     """A file that cannot be walked may hold any number of records, so it cannot count as one reject."""
     try:
-        yield from items
+        yield from importer.items(path) if importer.items else rows(path, offset, first)
     except MALFORMED as error:
         raise InputError(f"{path}: {reason(error)}") from error

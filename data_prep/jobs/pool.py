@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
 
 Unit = TypeVar("Unit")
@@ -35,4 +36,7 @@ def run_units(work: Callable[[Unit], Result], units: Sequence[Unit], workers: in
         yield from map(work, units)
         return
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), initializer=die_with_parent) as pool:
-        yield from pool.map(work, units)
+        try:
+            yield from pool.map(work, units)
+        except BrokenProcessPool as error:
+            raise OSError("a worker died, perhaps for lack of memory; run this again with fewer --workers") from error

@@ -24,12 +24,15 @@ class Runner:
             results = self.array.run(work, units, self.workers, logs / label)
         else:
             results = run_units(work, units, self.workers)
-        if not (self.progress and units):
+        return self.track(results, label, len(units))
+
+    def track(self, results: Iterator[Result], label: str, count: int) -> Iterator[Result]:
+        if not (self.progress and count):
             return results
         from rich.console import Console
         from rich.progress import track
 
-        return iter(track(results, label, len(units), console=Console(file=sys.stderr)))
+        return iter(track(results, label, count, console=Console(file=sys.stderr)))
 
     def threads(self, units: int) -> int:
         """For each unit, so that a job of few units still uses the cores that it was given."""

@@ -31,6 +31,9 @@ class Point(NamedTuple):
     x: Fraction
     y: Fraction
 
+    def pixel(self, size: Size) -> tuple[int, int]:
+        return min(round(self.x * size.width), size.width - 1), min(round(self.y * size.height), size.height - 1)
+
 
 class Box(NamedTuple):
     x1: Fraction

@@ -5,7 +5,7 @@ import math
 Z = 1.959964  # For 95%.
 
 
-def wilson(right: int, total: int) -> tuple[float, float]:
+def wilson(right: float, total: int) -> tuple[float, float]:
     """Unlike the usual normal interval, it holds for small samples and for rates near 0 or 1."""
     if not total:
         return 0.0, 1.0

@@ -5,9 +5,19 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from data_prep.errors import InputError
 from data_prep.records.rejects import DEFAULT_MAX_SHARE, check_share, read_rejects, rejects_folder
-from megatron_gui.cli.options import AsJson, MaxRejected, Out, Slurm, Workers, make_runner, show, show_rejects
+from megatron_gui.cli.options import (
+    AsJson,
+    MaxRejected,
+    Out,
+    Settings,
+    Slurm,
+    Workers,
+    make_runner,
+    pairs,
+    show,
+    show_rejects,
+)
 
 Sources = Annotated[list[Path], Argument(help="Files of records, or folders of them.")]
 MaxImageTokens = Annotated[
@@ -21,9 +31,7 @@ def import_(
     source: Annotated[Path, Argument(help="The dataset's file or folder.")],
     out: Out,
     images: Annotated[Path | None, Option(help="The folder that the dataset's image paths start from.")] = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="An option of the format.")
-    ] = None,
+    settings: Settings = None,
     workers: Workers = None,
     slurm: Slurm = None,
     max_rejected: MaxRejected = DEFAULT_MAX_SHARE,
@@ -31,7 +39,7 @@ def import_(
     """Convert a public dataset to records. Running it again does only what is missing or changed."""
     from data_prep.importers.run import import_dataset
 
-    result = import_dataset(format, source, out, images, _pairs("--set", settings), make_runner(workers, slurm))
+    result = import_dataset(format, source, out, images, pairs("--set", settings), make_runner(workers, slurm))
     tally = result.tally
     print(f"{tally.records} records in {result.path}")
     if tally.passed_over:
@@ -96,7 +104,7 @@ def pack(
     from data_prep.shards.manifest import parse_rates
 
     folder, history = location(out), History(images=history_images, actions=history_actions)
-    rates, runner = parse_rates(_pairs("--rate", rate)), make_runner(workers, slurm)
+    rates, runner = parse_rates(pairs("--rate", rate)), make_runner(workers, slurm)
     build_shards(sources, folder, model, seq_len, max_image_tokens, dialect, history, rates, runner, overwrite)
     summary = statistics(folder)
     show(summary)
@@ -131,11 +139,11 @@ def inspect(
 
 
 def view(
-    path: Annotated[str, Argument(help="Records or shards.")],
+    path: Annotated[str, Argument(help="Records, shards, or a folder that `eval` wrote.")],
     port: Annotated[int, Option(min=0, max=65535, show_default="any free one")] = 0,
     seed: Annotated[int, Option(help="Of the audit's random sample.")] = 0,
 ) -> None:
-    """Look at records, packs and rejects in a browser, and audit a random sample."""
+    """Look at records, packs, rejects and predictions in a browser, and audit a random sample."""
     from contextlib import suppress
 
     from data_prep.jobs.locations import location
@@ -144,9 +152,3 @@ def view(
     with Viewer(location(path), port, seed) as viewer, suppress(KeyboardInterrupt):
         print(f"Open {viewer.url} (Ctrl-C stops it)", flush=True)
         viewer.serve_forever()
-
-
-def _pairs(option: str, words: list[str] | None) -> dict[str, str]:
-    if odd := next((word for word in words or () if "=" not in word), None):
-        raise InputError(f"{option} takes NAME=VALUE, not {odd!r}")
-    return {name.strip(): value for name, _, value in (word.partition("=") for word in words or ())}

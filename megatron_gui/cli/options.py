@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from data_prep.errors import InputError
+
 if TYPE_CHECKING:
     from data_prep.jobs.runner import Runner
     from data_prep.records.rejects import Reject
@@ -22,7 +24,14 @@ Workers = Annotated[
 Slurm = Annotated[
     str | None, Option(help="Run as a SLURM array: 'jobs=32', then any sbatch options, as in 'partition=cpu'.")
 ]
+Settings = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="An option of this dataset.")]
 SHOWN_REJECTS = 10
+
+
+def pairs(option: str, words: list[str] | None) -> dict[str, str]:
+    if odd := next((word for word in words or () if "=" not in word), None):
+        raise InputError(f"{option} takes NAME=VALUE, not {odd!r}")
+    return {name.strip(): value for name, _, value in (word.partition("=") for word in words or ())}
 
 
 def make_runner(workers: int | None, slurm: str | None = None) -> "Runner":

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from transformers.utils import logging
 
 from data_prep.jobs.atomic import new_folder, write_json
 from data_prep.jobs.lock import own_folder
@@ -50,7 +49,6 @@ def _demo(out: Path, say: Callable[[str], None]) -> dict[str, float]:
     if not trained.exists():
         export(run, trained)
 
-    logging.disable_progress_bar()
     episodes = read_episodes(records / "test.jsonl")
     clicks = model_clicks(trained, episodes)
     draw_clicks(episodes, clicks, out / "clicks.png")

@@ -1,7 +1,6 @@
 """Score clicks on held-out episodes, and draw them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +12,8 @@ from data_prep.records.images import upright_rgb
 from data_prep.records.jsonl import read_lines
 from data_prep.records.schema import Trajectory
 from data_prep.review.drawing import draw_marker
-from megatron_gui.evaluation.generation import Generator
+from data_prep.samples.dialects import DEFAULT_DIALECT
+from megatron_gui.evaluation.policy import Policy, Question, Setup
 
 REPLY_TOKENS = 24
 COLUMNS, ROWS = 6, 2
@@ -39,14 +39,9 @@ def read_episodes(path: Path) -> list[Episode]:
 
 def model_clicks(model: Path, episodes: Sequence[Episode]) -> list[Point | None]:
     """None where the reply is not a click, which counts as a miss."""
-    generator = Generator(model)
-    questions = [generator.dialect.ask_action(episode.task, []) for episode in episodes]
-    clicks: list[Point | None] = [None] * len(episodes)
-    for number, reply in enumerate(generator.ask([episode.screen for episode in episodes], questions, REPLY_TOKENS)):
-        with suppress(ValueError):
-            action = generator.dialect.parse_action(reply, generator.size(episodes[number].screen))
-            clicks[number] = action.point if action.type == "click" else None
-    return clicks
+    policy = Policy.load(Setup(str(model), dialect=DEFAULT_DIALECT, max_new_tokens=REPLY_TOKENS, batch=len(episodes)))
+    answers = policy.answer([Question(episode.task, episode.screen) for episode in episodes])
+    return [action.point if action and action.type == "click" else None for _, action in answers]
 
 
 def best_blind_click(episodes: Sequence[Episode]) -> Point:

@@ -1,1 +1,1 @@
-"""Running exported models and scoring what they answer."""
+"""Score models on benchmarks, and run them as agents."""

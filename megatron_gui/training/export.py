@@ -17,19 +17,22 @@ from megatron_gui.training.weights import RunInfo, Weights, find_checkpoint, ope
 def export(run: Path, out: Path, adapter: bool = False) -> int:
     """`run` is a run or one of its checkpoints. Returns the step that was exported."""
     checkpoint = find_checkpoint(run)
-    info, step = RunInfo.read(checkpoint.parent.parent), read_state(checkpoint).progress.step
+    info, progress = RunInfo.read(checkpoint.parent.parent), read_state(checkpoint).progress
     if adapter and not info.tuning.lora_rank:
         raise InputError(f"{run} was not trained with LoRA, so it has no adapter; export it without --adapter")
     weights = open_checkpoint(checkpoint) if adapter else open_weights(checkpoint)
     with new_folder(out) as folder:
         copy_settings(weights.folder, folder)
         _set_pixel_limits(folder, info.resize)
-        write_json(folder / AGENT_FILE, {"dialect": info.dialect, "history": info.history.model_dump(), "step": step})
+        write_json(
+            folder / AGENT_FILE,
+            info.model_dump(include={"dialect", "history"}) | progress.model_dump(include={"step", "tokens"}),
+        )
         if adapter:
             _write_adapter(folder, weights, info)
         else:
             write_weights(folder, weights.inventory, weights.read)
-    return step
+    return progress.step
 
 
 def _set_pixel_limits(folder: Path, rule: ResizeRule) -> None:

@@ -34,7 +34,7 @@ class FullReport(Report):
         self._steps, self._metrics, self._bar = job.steps, metrics, bar
         self._task = bar.add_task("step", total=job.steps, completed=step, status="")
         self._last_line = -float(LINE_SECONDS)
-        self.tracker = Tracker(job, RunInfo.read(job.run_dir).id, self.note)
+        self.tracker = Tracker(job.config, job.run_dir, RunInfo.read(job.run_dir).id, self.note)
 
     def note(self, text: str) -> None:
         self._bar.console.print(text)
@@ -68,7 +68,7 @@ def full_report(job: Job, step: int) -> Iterator[Report]:
         report, failed = FullReport(job, step, metrics, bar), True
         try:
             if step == 0 and job.steps:
-                report.tracker.log_screenshots(1)
+                report.tracker.log_screenshots(job, 1)
             yield report
             failed = False
         finally:

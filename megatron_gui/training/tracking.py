@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from data_prep.review.drawing import labelled_screens
 from data_prep.samples.dialects import get_dialect
+from megatron_gui.training.config import Config
 from megatron_gui.training.job import Job
 from megatron_gui.training.metrics import Row
 
@@ -25,10 +27,10 @@ def _wandb() -> Any:
 
 
 class Tracker:
-    def __init__(self, job: Job, run_id: str, warn: Callable[[str], None]) -> None:
-        self._job, self._warn = job, warn
+    def __init__(self, config: Config, run_dir: Path, run_id: str, warn: Callable[[str], None]) -> None:
+        self._config, self._run_dir, self._warn = config, run_dir, warn
         self._run: Any = None
-        mode = job.config.wandb.mode
+        mode = config.wandb.mode
         if mode == "online":
             with self._surviving("cannot be reached, so this part of the run is logged offline for `wandb sync`"):
                 # A start that times out keeps its id busy, and an offline run with that id would be lost. So ask first.
@@ -45,9 +47,8 @@ class Tracker:
             with self._surviving(f"did not take step {row['step']}"):
                 self._run.log({key: value for key, value in row.items() if isinstance(value, int | float)})
 
-    def log_screenshots(self, step: int) -> None:
+    def log_screenshots(self, job: Job, step: int) -> None:
         """A few labels drawn where the model is taught to point: the quickest way to see a wrong coordinate."""
-        job = self._job
         if self._run:
             with self._surviving("did not take the screenshots"):
                 dialect, packs = get_dialect(job.corpus.manifest.dialect), map(job.corpus.read, job.packs(step)[:4])
@@ -62,16 +63,16 @@ class Tracker:
                 self._run.finish(exit_code=int(failed))
 
     def _start(self, run_id: str, mode: Any) -> None:
-        wandb, config = _wandb(), self._job.config
+        wandb, config = _wandb(), self._config
         self._run = wandb.init(
             id=run_id,
             resume="allow",
             mode=mode,
-            dir=self._job.run_dir,
+            dir=self._run_dir,
             project=config.wandb.project,
             entity=config.wandb.entity,
             group=config.wandb.group,
-            name=config.wandb.name or self._job.run_dir.name,
+            name=config.wandb.name or self._run_dir.name,
             config=asdict(config),
             allow_val_change=True,
             settings=wandb.Settings(

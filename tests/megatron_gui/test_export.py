@@ -12,7 +12,7 @@ from data_prep.samples.tokens import ChatTokenizer
 from data_prep.shards.build import build_shards
 from data_prep.shards.reader import Shards
 from data_prep.shards.unpack import unpack
-from megatron_gui.evaluation.generation import Generator
+from megatron_gui.evaluation.policy import Policy, Question, Setup
 from megatron_gui.model import hugging_face
 from megatron_gui.model.hugging_face import loaded_name
 from megatron_gui.training.export import export
@@ -67,27 +67,26 @@ def test_import_then_export_returns_the_source(model, tied_model, shards, tmp_pa
 def test_the_export_generates_and_resizes_as_training_did(model, shards, tmp_path, layout):
     source = model if layout == "published" else resaved(model, tmp_path / "source")
     build_shards([shards.parent / "records"], tmp_path / "shards", str(source), 512, max_image_tokens=12)
-    train(source, tmp_path / "shards", tmp_path / "run", "train.steps=1")
+    rows = train(source, tmp_path / "shards", tmp_path / "run", "train.steps=1")
     export(tmp_path / "run", out := tmp_path / "out")
     processor, rule = reference.AutoProcessor.from_pretrained(out), Shards(tmp_path / "shards").manifest.resize
     for size in (Size(1920, 1080), Size(20, 20), Size(333, 777), Size(98, 70)):
         grid = processor.image_processor(images=[Image.new("RGB", size)])["image_grid_thw"][0]
         assert (grid[2] * 14, grid[1] * 14) == rule.resized(size)
 
-    screen, generator = Image.new("RGB", (300, 200), "red"), Generator(out)
+    screen, policy = Image.effect_noise((300, 200), 90).convert("RGB"), Policy.load(Setup(str(out), max_new_tokens=5))
     user = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Locate: it"}]}
     text = processor.apply_chat_template(
-        [{"role": "system", "content": generator.dialect.system(generator.size(screen))}, user],
+        [{"role": "system", "content": policy.dialect.system(Size(*screen.size))}, user],
         add_generation_prompt=True,
     )
     inputs = processor(text=[text], images=[screen], return_tensors="pt")
     reply = reference.load_model(out, "auto").eval().generate(**inputs, max_new_tokens=5)[0, -5:]
-    assert generator.ask([screen], ["Locate: it"], 5) == [ChatTokenizer(out).decode_text(reply.tolist())]
-    assert json.loads((out / "megatron_gui.json").read_text()) == {
-        "dialect": "video2gui",
-        "history": {"images": None, "actions": None},
-        "step": 1,
-    }
+    assert next(policy.answer([Question("it", screen, grounding=True)])).reply == ChatTokenizer(out).decode_text(
+        reply.tolist()
+    )
+    recorded = json.loads((out / "megatron_gui.json").read_text())
+    assert (recorded["dialect"], recorded["step"], recorded["tokens"]) == ("video2gui", 1, rows[0]["tokens"])
     with pytest.raises(InputError, match="not empty"):
         export(tmp_path / "run", out)
 

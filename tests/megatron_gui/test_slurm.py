@@ -224,3 +224,11 @@ def test_an_array_whose_task_dies_says_so_and_leaves_no_job_behind(cluster, tmp_
     with pytest.raises(OSError, match=r"job \d+_0 died; see .*log"):
         list(runner.map(os.system, ["kill -9 $PPID", "sleep 200"], "test", tmp_path))
     assert cluster.run("squeue", "--noheader", "--states=RUNNING,PENDING") == ""
+
+
+def test_the_scoring_job_scores_every_checkpoint(cluster, model, shards, tmp_path):
+    train(model, shards, run := tmp_path / "a run", "train.steps=2", "checkpoint.every=1")
+    words = [run, "records", "--data", shards.parent / "records", "--max-new-tokens=1"]
+    job = cluster.run("sbatch", "--parsable", ROOT / "launch" / "eval.sbatch", *words)
+    assert cluster.finish(job) == ("COMPLETED", 0), (cluster.folder / f"slurm-eval-{job}.out").read_text()
+    assert sorted(json.loads(path.read_text())["step"] for path in run.glob("evals/*/result.json")) == [1, 2]

@@ -54,7 +54,9 @@ function drawPart(part, base) {
   }
   const path = `${base}/${part.image}`;
   const image = element("img", { loading: "lazy", alt: "screenshot", src: path });
-  const frame = element("div", { className: "frame" }, image, shape("svg", {}, ...drawMarks(part.marks)));
+  const layers = ["truth", "plain"].map((style) =>
+    shape("svg", { class: style }, ...drawMarks(part.marks.filter((mark) => mark.style === style))));
+  const frame = element("div", { className: "frame" }, image, ...layers);
   image.onerror = () => call(path).catch((error) => frame.replaceWith(problem(error)));
   return element("figure", {}, frame, element("figcaption", {}, part.caption));
 }

@@ -11,6 +11,7 @@ from data_prep.records.geometry import Box, Point
 
 class Mark(BaseModel):
     label: str
+    style: Literal["plain", "truth"] = "plain"
     box: Box | None = None
     paths: list[list[Point]] = []  # A path of one point is a place.
 

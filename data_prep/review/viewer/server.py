@@ -14,6 +14,7 @@ from data_prep.records.rejects import reject_files
 from data_prep.review.viewer.audit import Audit
 from data_prep.review.viewer.packs import Packs
 from data_prep.review.viewer.pages import Tab
+from data_prep.review.viewer.predictions import JUDGED, Predictions
 from data_prep.review.viewer.records import Records, Rejects
 from data_prep.shards.reader import Shards, holds_shards
 
@@ -35,7 +36,10 @@ class Viewer(ThreadingHTTPServer):
         self.title, self.secret = str(path), secrets.token_urlsafe(12)
         self.tabs: dict[str, Tab] = {}
         self.audit: Audit | None = None
-        if holds_shards(path):
+        path = path.parent if path.name == "predictions.jsonl" and path.with_name(JUDGED).exists() else path
+        if (path / JUDGED).exists():
+            self.tabs["predictions"] = Predictions(path)
+        elif holds_shards(path):
             self.tabs["packs"] = Packs(Shards(path))
         elif not reject_files(path) or any(path.glob("*.jsonl")):  # A failed import leaves only rejects.
             self.tabs["records"] = records = Records(record_files([path]))

@@ -78,7 +78,7 @@ class Dialect(ABC):
 
     def encode(self, point: Point, size: Size) -> list[Any]:
         """Pixels of the resized image, unless a dialect has its own coordinates."""
-        return [min(round(fraction * side), side - 1) for fraction, side in zip(point, size, strict=True)]
+        return list(point.pixel(size))
 
     def decode(self, pair: Any, size: Size) -> Point:
         x, y = _PAIR.validate_python(pair)
