@@ -41,6 +41,10 @@ def measure(video: Path, truth: Path, out: Path, paper: bool) -> Counter[str]:
     for name in ("too_late", "too_early", "cursor_on_target"):
         counts[name] = round(scores["shares"][name] * scores["shares_of"][name])
         counts[f"{name}_of"] = scores["shares_of"][name]
+    steps = [step for task in tasks for step in task.steps if step.action.type != "finish"]
+    counts.update(
+        f"unsent_{step.action.type}" for step in steps if not any(a <= (step.time or 0) < b for a, b in spans)
+    )
     counts["mistimed"] = scores["all"]["mined"] - scores["all"]["in_time"]  # The shares above leave these out.
     return counts
 

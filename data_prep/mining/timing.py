@@ -9,7 +9,8 @@ from typing import NamedTuple
 from data_prep.mining.video.clips import Timeline
 from data_prep.mining.video.events import CREEPING
 from data_prep.mining.video.places import distance, gap
-from data_prep.mining.video.scan import NEAR, REACH, RESPONSE, Scan
+from data_prep.mining.video.reader import SLACK
+from data_prep.mining.video.scan import HESITATION, NEAR, REACH, RESPONSE, Scan
 from data_prep.records.geometry import Point
 
 PASSIVE = ("wait", "finish")  # They cause no change to snap to.
@@ -111,10 +112,33 @@ def screenshot_time(scan: Scan, moment: Moment, point: Point | None) -> float:
     chosen = scan.screenshot_time(moment.time, point, moment.after)
     if chosen < moment.previous:
         chosen = scan.frame_before(moment.time)
+    if point:
+        chosen = min(chosen, _before_the_stir(scan, moment, point))
     # The input came some while before the screen's answer, so of one still screen an earlier frame is the safer.
     place = bisect_right(scan.changes, chosen, key=lambda change: change.start)
     settled = scan.changes[place - 1].stop if place else 0.0
     return min(chosen, max(moment.time - RESPONSE, settled, moment.previous))
+
+
+def _before_the_stir(scan: Scan, moment: Moment, point: Point) -> float:
+    """The last frame before small changes at the target that lead up to the action.
+
+    Mostly they are the cursor's arrival, where it changes shape or lights things up, and the scan lost it. If one is
+    the target appearing, `changed_between` says so, and the caller must check this frame or do without it.
+    """
+    first = bisect_left(scan.changes, moment.previous, key=lambda change: change.stop)
+    changes = scan.changes[first : bisect_left(scan.changes, moment.time - SLACK, key=lambda change: change.start)]
+    needed = [c for c in changes if c.major or (c.start <= moment.previous + RESPONSE and not c.hover)]
+    floor = max([moment.previous, *(change.stop for change in needed)])
+    small = [change for change in changes if change.start > floor]
+    near = [c.start for c in small if c.stop > moment.time - REACH and gap(c.box, point, scan.size) < NEAR]
+    if not near:
+        return math.inf
+    start, moves = near[0], [move for move in scan.moves if floor < move.stop < moment.time]
+    for began, ended in sorted(((event[0], event[1]) for event in (*small, *moves)), reverse=True):
+        if began < start <= ended + HESITATION:
+            start = began
+    return max(scan.frame_before(start), floor)
 
 
 def changed_between(scan: Scan, a: float, b: float, point: Point | None) -> bool:

@@ -43,8 +43,10 @@ _SITES = {
 def _seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return value
+    if value.lower() in ("na", "n/a", "nan", "null", "none"):
+        return None
     with suppress(ValueError):
-        return float(value)
+        return float(re.sub(r",(?=\d\d?$)", ".", value))  # A comma before three digits could be either kind.
     from yt_dlp.utils import parse_duration
 
     if (seconds := parse_duration(value)) is None:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from data_prep.errors import InputError
 from data_prep.mining.estimate import estimate
 from data_prep.mining.settings import load_settings
-from data_prep.mining.timing import moments
+from data_prep.mining.timing import Moment, changed_between, moments, screenshot_time
 from data_prep.mining.video.clips import Timeline
 from data_prep.mining.video.events import Change, Move
 from data_prep.mining.video.scan import Scan
@@ -290,3 +290,16 @@ def test_an_error_across_a_cut_does_not_move_an_action_before_the_pause():
     )
     shown = Timeline(((0, 5), (50, 55)))
     assert moments(scan, ["type"], [shown.to_source(4.6)], shown=shown)[0].time == 51
+
+
+@pytest.mark.parametrize(("major", "expected"), [(False, 3.9), (True, 4.6)])
+def test_a_small_change_at_the_target_is_taken_for_the_cursors_arrival(major, expected):
+    point = Point(0.5, 0.5)
+    changes = [
+        Change(4.4, 4.6, Box(0.4, 0.4, 0.6, 0.6), 0.01, major, False),
+        Change(5, 5, Box(0, 0, 1, 1), 1, True, False),
+    ]
+    moves = [Move(4.0, 4.2, Point(0, 0), Point(0.3, 0.3))]
+    scan = Scan(duration=9, size=(100, 100), times=[n / 10 for n in range(90)], changes=changes, moves=moves)
+    assert screenshot_time(scan, Moment(5.000001), point) == expected
+    assert changed_between(scan, expected, 4.9, point) != major  # So the earlier frame is grounded before it is used.

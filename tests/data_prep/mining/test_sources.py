@@ -52,6 +52,7 @@ def test_every_kind_of_table_gives_the_same_sources(tmp_path):
         write_csv(
             tmp_path / "b.CSV", "utf-8-sig", ("URL", " Video Title", "Keywords", "Length"), "4:13", delimiter=";"
         ),
+        write_csv(tmp_path / "d.csv", duration="253,0"),
         write_csv(tmp_path / "c.tsv", duration="PT4M13S", delimiter="\t"),
     ):
         assert find(table) == expected
