@@ -125,6 +125,11 @@ class Scan(Versioned):
             if far and start - move.stop > HESITATION:
                 break
             start, far = move.start, far or distance(move.origin, point, self.size) > NEAR
+        # Down a menu the cursor is lost among the rows that light up, which look like one slow change.
+        for change in reversed(_between(self.changes, max(after + RESPONSE, start - HESITATION), start - SLACK)):
+            creeps = not change.major and change.stop > change.start > after + RESPONSE
+            if creeps and gap(change.box, point, self.size) < NEAR / 2:
+                start = min(start, change.start)
         return start
 
     def _must_be_seen(self, change: Change, point: Point, after: float | None) -> bool:
