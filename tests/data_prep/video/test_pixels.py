@@ -150,6 +150,7 @@ def test_a_mosaic_of_screens_yields_nothing(samples, tmp_path):
 def test_a_real_macos_recording(samples, tmp_path):
     _, records = mined(samples / "videos" / "setup_avd.mp4", tmp_path)
     steps = [step for record in records for step in record.steps]
-    assert [step.action.type for step in steps] == ["click"] * 6 + ["type", "click"]
+    clicks = [step.time for step in steps if step.action.type == "click"]
+    assert clicks == pytest.approx([3.9, 5.0, 7.1, 8.5, 10.1, 11.5, 21.1], abs=0.3)
     assert [step.description for step in steps[2:4]] == ['Click "Pixel 6"', 'Click "Next"']
     assert steps[6].action.text == "AndroidWorld"
