@@ -1,0 +1,1 @@
+"""`make demo-video`: from an unlabelled screen recording to a model that clicks."""
