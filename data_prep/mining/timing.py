@@ -135,7 +135,7 @@ def _before_the_stir(scan: Scan, moment: Moment, point: Point) -> float:
     if not near:
         return math.inf
     start, moves = near[0], [move for move in scan.moves if floor < move.stop < moment.time]
-    for began, ended in sorted(((event[0], event[1]) for event in (*small, *moves)), reverse=True):
+    for began, ended in sorted([(c.start, c.stop) for c in small] + [(m.start, m.stop) for m in moves], reverse=True):
         if began < start <= ended + HESITATION:
             start = began
     return max(scan.frame_before(start), floor)
