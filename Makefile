@@ -4,10 +4,13 @@ BIN := $(VENV)/bin
 # DALI has wheels for Linux only; pyproject.toml leaves it out elsewhere.
 ALL_EXTRAS := test,test-long,lint,dali,browser,mine,s3
 
-.PHONY: demo test test-long lint setup
+.PHONY: demo demo-video test test-long lint setup
 
 demo: $(VENV)/.installed
 	$(BIN)/megatron-gui demo --out demo-out
+
+demo-video: $(VENV)/.installed-mine
+	$(BIN)/python -m tools.demo_video demo-video-out
 
 test: $(VENV)/.installed
 	$(BIN)/pytest -q
@@ -29,6 +32,10 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[test]'
 	touch $@
 
+$(VENV)/.installed-mine: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[mine]'
+	touch $@
+
 $(VENV)/.installed-all: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$(ALL_EXTRAS)]'
-	touch $@ $(VENV)/.installed
+	touch $@ $(VENV)/.installed $(VENV)/.installed-mine

@@ -47,7 +47,10 @@ def train(folder: Path, name: str, *overrides: str) -> Path:
 
 def loop(folder: Path, steps: int, episodes: int) -> None:
     live = ["--set", f"episodes={episodes}", "--set", "steps=2", "--dialect", "video2gui", *SHORT]
-    for model in (train(folder, "loop", f"train.steps={steps}", "objectives.ground=0"), folder / "untrained"):
+    for model in (
+        train(folder, "loop", f"train.steps={steps}", "train.global_batch=3", "objectives.ground=0", "parallel.dp=1"),
+        folder / "untrained",
+    ):
         run("eval", "miniwob", "--model", model, "--out", folder / "live" / model.name, *live)
     for name in TASKS:
         print(f"best blind policy, {name}: {blind_success(name, episodes):.3f}", flush=True)

@@ -70,13 +70,19 @@ class Context:
         path = next((path for path in ([Path(named)] if named else usual_files) if self.watched.add(path)), None)
         if named and not path:
             raise SettingError(f"--set splits: {named} does not exist")
-        if not path or split == "all":
+        if split == "all":
             return True
+        if not path:
+            return self.without_splits(usual_files[0])
         if path not in self._splits:
             if split not in (splits := read_json(path)):
                 raise SettingError(f"--set split: {path} has {', '.join(splits)}, but no {split}")
             self._splits[path] = {str(id).removesuffix(".json") for id in splits[split]}
         return str(episode) in self._splits[path]
+
+    def without_splits(self, usual: Path) -> bool:
+        """Whether an episode is taken when no file tells its split."""
+        return True
 
 
 SPLIT_OPTIONS = {"split": "train", "splits": ""}

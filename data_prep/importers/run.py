@@ -19,8 +19,6 @@ from data_prep.jobs.runner import LOCAL, Runner
 from data_prep.records.rejects import Reject, read_reject_file, rejects_folder
 from data_prep.review.axes import look_swapped
 
-BOOKKEEPING = ("rejects", "review", "imports", "curation")  # Our own folders, which hold JSON too.
-
 
 class Imported(NamedTuple):
     path: Path
@@ -91,7 +89,7 @@ def find_files(importer: Importer, source: Path, out: Path | None) -> list[Path]
             subfolders.clear()
             continue
         seen.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not fits(name, (".*", "__macosx", *BOOKKEEPING)))
+        subfolders[:] = sorted(name for name in subfolders if not fits(name, (".*", "__macosx")))
         found += [Path(folder, n) for n in names if fits(n, importer.patterns) and not fits(n, (".*", *importer.skip))]
     if not found:
         raise InputError(f"{source} holds no file named like {' or '.join(importer.patterns)}")

@@ -88,7 +88,12 @@ def read_cases(request: Request, out: Path, needs_images: bool) -> list[Case]:
     reader = Reader(
         out, out, request.images and request.images.absolute(), request.settings(), needs_images=needs_images
     )
-    for path in find_files(benchmark.importer, request.data.absolute(), out if needs_images else None):
+    data = request.data.absolute()
+    for path in (
+        benchmark.files(data)
+        if benchmark.files
+        else find_files(benchmark.importer, data, out if needs_images else None)
+    ):
         for item in items_of(benchmark.importer, path):
             try:
                 for case in benchmark.cases(item, reader):

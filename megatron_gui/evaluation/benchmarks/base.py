@@ -33,6 +33,7 @@ class Benchmark(NamedTuple):
     options: Mapping[str, str] = MappingProxyType({})
     average: str | None = None  # Take means within this group, or within each `episode`, and then their mean.
     episodes: bool = False  # Also report whole episodes.
+    files: Callable[[Path], list[Path]] | None = None  # If not those that the importer finds.
 
 
 @dataclass
@@ -48,6 +49,9 @@ class Reader(Context):
             if self.needs_images:
                 raise
             return name
+
+    def without_splits(self, usual: Path) -> bool:
+        raise InputError(f"{usual} is missing; name it with --set splits=FILE, or score every episode with split=all")
 
     def store(self, content: bytes) -> str:
         return super().store(content) if self.needs_images else "unstored"

@@ -8,6 +8,7 @@ from data_prep.importers.base import Importer, Item
 from data_prep.importers.context import Context
 from data_prep.records.actions import Action
 from data_prep.records.geometry import Box, Point
+from data_prep.records.jsonl import record_files
 from data_prep.records.paths import moved
 from data_prep.records.schema import Screen, Trajectory, to_record
 from megatron_gui.evaluation.benchmarks.base import Benchmark, Case, Scores, step_cases
@@ -45,4 +46,5 @@ def _hits(point: Point | None, box: Box | None, guess: Point | None) -> bool:
     return not point or bool(guess and (box.contains(guess) if box else math.dist(point, guess) <= NEAR))
 
 
-BENCHMARK = Benchmark(Importer(("*.jsonl",), lambda item, _: to_record(item.load())), cases, episodes=True)
+IMPORTER = Importer((), lambda item, _: to_record(item.load()))
+BENCHMARK = Benchmark(IMPORTER, cases, episodes=True, files=lambda path: record_files([path]))

@@ -36,6 +36,7 @@ SHAPES = {"bbox": [280, 40, 40, 20], "polygon": [0, 0, 400, 0, 400, 20, 60, 20, 
 SCREENSPOT = DATASETS["screenspot"][0]
 FILES = {
     "aitw": {
+        "splits/standard.json": {"test": ["7"]},
         "general/general-00000-of-00001": tfrecord([aitw_step(0, 4, TARGET[::-1], TARGET[::-1]), aitw_step(1, 10)]),
         "install/install-00000-of-00001": tfrecord([aitw_step(0, 4, (0.8, 0.5), (0.2, 0.5), length=1)]),
     },
@@ -145,6 +146,13 @@ def test_aitw_averages_its_subsets_and_agentcpm_takes_no_long_press(tmp_path):
         for p in ("os_atlas", "agentcpm")
     ]
     assert correct == [1, 0]
+
+
+def test_training_episodes_are_never_scored_unasked(tmp_path):
+    folder = save(tmp_path, {name: value for name, value in android_control(1).items() if name != "splits.json"})
+    with pytest.raises(InputError, match=r"splits\.json is missing"):
+        read_cases(Request("android_control", folder), tmp_path, needs_images=False)
+    assert read_cases(Request("android_control", folder, options={"split": "all"}), tmp_path, needs_images=False)
 
 
 def test_whole_episodes_and_the_interval():
