@@ -43,9 +43,9 @@ class Agent:
         if action is None:
             return Decision(reply, None, None, None)
         self._past.append(Done(action, image))
-        if (old := len(self._past) - (self.policy.history.images or 1)) >= 0:  # It will not be shown again.
-            earlier = self._past[old].screen
-            self._past[old] = self._past[old]._replace(screen=Size(*getattr(earlier, "size", earlier)))
+        old = len(self._past) - (self.policy.history.images or 1)  # It will not be shown again.
+        if old >= 0 and isinstance(earlier := self._past[old].screen, Image.Image):
+            self._past[old] = self._past[old]._replace(screen=Size(*earlier.size))
         size = Size(*(screen or image.size))
         return Decision(reply, action, *(point and point.pixel(size) for point in (action.point, action.end)))
 

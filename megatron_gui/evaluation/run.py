@@ -16,7 +16,7 @@ from data_prep.records.jsonl import read_json
 from data_prep.records.paths import relative
 from data_prep.review.viewer.predictions import JUDGED, Judged
 from megatron_gui.evaluation.benchmarks import BENCHMARKS
-from megatron_gui.evaluation.benchmarks.base import Case, Reader, weights
+from megatron_gui.evaluation.benchmarks.base import Case, Images, Reader, weights
 from megatron_gui.evaluation.live import miniwob
 from megatron_gui.evaluation.policy import Policy, Setup
 from megatron_gui.evaluation.predictions import Prediction, appending, read_predictions, resume
@@ -58,7 +58,7 @@ def score_model(request: Request, setup: Setup, out: Path | None = None) -> tupl
                 _save(path, track(miniwob.play(Policy.load(subject.setup), left, settings), "playing", len(left)))
             cases = []
         else:
-            cases, saved = read_cases(request, out, needs_images=True), resume(path)
+            cases, saved = read_cases(request, out), resume(path)
             if open_cases := [case for case in cases if case.id not in saved]:
                 answers = Policy.load(subject.setup).answer([case.question for case in open_cases])
                 made = (
@@ -73,26 +73,28 @@ def score_model(request: Request, setup: Setup, out: Path | None = None) -> tupl
 def score_predictions(request: Request, path: Path, out: Path | None = None) -> Result:
     request.settings()
     with _folder(out, {"benchmark": request.benchmark, "predictions": str(path.resolve())}) if out else nullcontext():
-        cases = [] if request.benchmark == LIVE else read_cases(request, (out or Path()).resolve(), needs_images=False)
+        cases = (
+            []
+            if request.benchmark == LIVE
+            else read_cases(request, (out or Path()).resolve(), "if there" if out else "unused")
+        )
         result = _result(request, request.name or path.stem, cases, read_predictions(path), out)
         if out:
             write_json(out / RESULT, result.model_dump())
     return result
 
 
-def read_cases(request: Request, out: Path, needs_images: bool) -> list[Case]:
+def read_cases(request: Request, out: Path, images: Images = "needed") -> list[Case]:
     """A row that cannot be read stops the run: leaving it out would change the denominator."""
     if request.data is None:
         raise InputError(f"{request.benchmark} needs --data, the benchmark's own file or folder")
     benchmark, cases = BENCHMARKS[request.benchmark], dict[str, Case]()
-    reader = Reader(
-        out, out, request.images and request.images.absolute(), request.settings(), needs_images=needs_images
-    )
+    reader = Reader(out, out, request.images and request.images.absolute(), request.settings(), images=images)
     data = request.data.absolute()
     for path in (
         benchmark.files(data)
         if benchmark.files
-        else find_files(benchmark.importer, data, out if needs_images else None)
+        else find_files(benchmark.importer, data, None if images == "unused" else out)
     ):
         for item in items_of(benchmark.importer, path):
             try:
@@ -124,7 +126,7 @@ def _result(request: Request, name: str, cases: list[Case], saved: dict[str, Pre
     answered = [saved[case.id] for case in scored if case.id in saved]
     if not answered:
         raise InputError(f"no prediction has the id of a case; the first case is {scored[0].id!r}")
-    summary = {"benchmark": request.benchmark, **{key: value for key, value in settings.items() if value}}
+    summary: dict[str, Any] = {"benchmark": request.benchmark, **{key: value for key, value in settings.items() if value}}
     summary |= {"missing": len(scored) - len(answered), "unparsable": sum(not p.action for p in answered)}
     summary |= {"unknown_ids": len(saved) - len(answered), **summarise(scored, bool(benchmark and benchmark.episodes))}
     if out and benchmark:

@@ -10,6 +10,7 @@ from data_prep.samples.model_folder import settings_folder
 from megatron_gui.evaluation.results import Result
 from megatron_gui.training.checkpoint import list_checkpoints
 from megatron_gui.training.config import Config
+from megatron_gui.training.run_folder import locked
 from megatron_gui.training.tracking import Tracker
 from megatron_gui.training.weights import RunInfo
 
@@ -23,6 +24,11 @@ def checkpoints(run: Path) -> list[Path]:
 
 def log_results(model: Path, results: Sequence[Result], warn: Callable[[str], None]) -> None:
     run = settings_folder(model.resolve()).parent
+    try:
+        with locked(run):  # Not held any longer, or a requeued job would be turned away.
+            pass
+    except InputError:
+        raise InputError(f"{run} is training, and W&B takes one writer; the scores are saved, so run this again later") from None
     config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), OmegaConf.load(run / "config.yaml")))
     assert isinstance(config, Config)
     tracker = Tracker(config, run, RunInfo.read(run).id, warn)

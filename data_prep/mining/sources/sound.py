@@ -20,7 +20,7 @@ def read_sound(path: Path, spans: Sequence[Span]) -> np.ndarray | None:
     samples = np.zeros(round((end - begin) * RATE), np.float32)
     try:
         options = {"format_whitelist": CONTAINERS}
-        with av.open(str(path.resolve()), container_options=options, metadata_errors="replace") as container:
+        with av.open(str(path.resolve()), container_options=options) as container:
             if not container.streams.audio:
                 return None
             picture = container.streams.video[0]

@@ -143,7 +143,7 @@ class Video:
             raise InputError(f"{self.path} does not exist")
         try:
             options = {"format_whitelist": CONTAINERS}
-            with av.open(str(self.path.resolve()), container_options=options, metadata_errors="replace") as container:
+            with av.open(str(self.path.resolve()), container_options=options) as container:
                 streams = [s for s in container.streams.video if not s.disposition & s.disposition.attached_pic]
                 if not streams or streams[0].codec_context is None:
                     raise InputError(f"{self.path} holds no video that FFmpeg can decode")

@@ -40,8 +40,8 @@ class Task:
         gymnasium.register_envs(miniwob)
         if f"miniwob/{name}-v1" not in gymnasium.registry:
             raise InputError(f"MiniWoB++ has no task {name!r}")
-        self._env: Any = gymnasium.make(f"miniwob/{name}-v1").unwrapped
-        self._page = self._env.instance
+        env: Any = gymnasium.make(f"miniwob/{name}-v1").unwrapped
+        self._env, self._page = env, env.instance
         self.driver, self.size = self._page.driver, Size(self._page.task_width, self._page.task_height)
 
     def close(self) -> None:

@@ -38,7 +38,7 @@ def scored(options: Mapping[str, str], saved: Mapping[str, Prediction]) -> list[
 def _episode(agent: Agent, task: Task, seed: int, steps: int) -> Prediction:
     """It ends at an unparsable reply, since the same screen and history would bring the same reply again."""
     agent.reset()
-    words, replies, action, reward = task.reset(seed), [], None, None
+    words, replies, action, reward = task.reset(seed), list[str](), None, None
     while reward is None and len(replies) < steps:
         reply, action, _, _ = agent.act(words, task.screenshot())
         replies.append(reply)

@@ -62,7 +62,7 @@ def scored(request, tmp_path, rows):
 
 
 def check_truth_through_every_dialect(request, tmp_path, scripted):
-    cases = read_cases(request, tmp_path, needs_images=True)
+    cases = read_cases(request, tmp_path)
     for name, dialect in DIALECTS.items():
         replies = []
         for case in cases:
@@ -151,8 +151,8 @@ def test_aitw_averages_its_subsets_and_agentcpm_takes_no_long_press(tmp_path):
 def test_training_episodes_are_never_scored_unasked(tmp_path):
     folder = save(tmp_path, {name: value for name, value in android_control(1).items() if name != "splits.json"})
     with pytest.raises(InputError, match=r"splits\.json is missing"):
-        read_cases(Request("android_control", folder), tmp_path, needs_images=False)
-    assert read_cases(Request("android_control", folder, options={"split": "all"}), tmp_path, needs_images=False)
+        read_cases(Request("android_control", folder), tmp_path, "unused")
+    assert read_cases(Request("android_control", folder, options={"split": "all"}), tmp_path, "unused")
 
 
 def test_whole_episodes_and_the_interval():

@@ -26,7 +26,9 @@ from megatron_gui.evaluation.generation import Generator
 from megatron_gui.evaluation.policy import Policy, Setup
 from megatron_gui.evaluation.results import RESULT, Result
 from megatron_gui.evaluation.run import PREDICTIONS, Request, read_cases, score_model
+from megatron_gui.evaluation.tracking import log_results
 from megatron_gui.training.export import export
+from megatron_gui.training.run_folder import locked
 from tests.datasets import BOX, save
 from tests.models import train
 from tests.processes import cli, free_port
@@ -48,7 +50,7 @@ def test_a_prompt_is_the_start_of_its_training_sample(dialect, records, model, t
         for s in p.samples()
     }
     policy, tokenizer = scripted([], dialect, ResizeRule.of_processor(model)), ChatTokenizer(model)
-    for case in read_cases(Request("records", records), tmp_path, needs_images=True):
+    for case in read_cases(Request("records", records), tmp_path):
         prompt, sample = policy.prompt(case.question), packed[case.id]
         asked = tokenizer.encode(Conversation("", "action", [*prompt.turns, Turn("assistant", ())])).span
         assert asked.ids[:-1] == sample.span.ids[: sample.supervised[0][0]]
@@ -57,7 +59,7 @@ def test_a_prompt_is_the_start_of_its_training_sample(dialect, records, model, t
 
 
 def test_batches_give_the_same_replies_as_one_at_a_time(records, model, tmp_path):
-    questions = [case.question for case in read_cases(Request("records", records), tmp_path, needs_images=True)]
+    questions = [case.question for case in read_cases(Request("records", records), tmp_path)]
     alone, together = (
         list(Policy.load(Setup(str(model), dialect="tongui", max_new_tokens=6, batch=n)).answer(questions))
         for n in (1, 5)
@@ -93,6 +95,8 @@ def test_a_run_is_scored_at_every_checkpoint_as_its_export_is(records, model, tm
         ("run", r["step"], r["total_tokens"]) for r in rows
     ]
     assert any(b"eval/records" in path.read_bytes() for path in run.glob("wandb/offline-*/*.wandb"))
+    with locked(run), pytest.raises(InputError, match="is training"):
+        log_results(run, [], print)
 
     export(run, tmp_path / "export")
     _, out = score_model(
