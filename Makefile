@@ -21,6 +21,7 @@ test-long: $(VENV)/.installed-all
 lint: $(VENV)/.installed-all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 setup: $(VENV)/.installed-all

@@ -1,1 +1,1 @@
-"""The data toolkit: records in, packed shards out. Nothing here imports torch."""
+"""The data toolkit: videos and datasets in, packed shards out. It loads torch only to run a model."""

@@ -9,13 +9,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from data_prep.jobs.runner import Runner
 from data_prep.mining import run
 from data_prep.mining.settings import load_settings
-from data_prep.mining.video.reader import Video
-from data_prep.mining.video.scan import scan
 from data_prep.mining.video2gui.extraction import windows
 from data_prep.records.actions import Action
 from data_prep.records.jsonl import read_lines
 from data_prep.records.rejects import read_rejects
 from data_prep.records.schema import Step, Trajectory
+from data_prep.video.reader import Video
+from data_prep.video.scan import scan
 from tools.log_annotator import LogAnnotator
 
 KEY = "dummy-key-0123456789"

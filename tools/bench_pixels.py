@@ -21,8 +21,8 @@ from data_prep.mining.pixels.actions import find_actions, why_not_a_screen
 from data_prep.mining.pixels.reading import shared_reader
 from data_prep.mining.pixels.steps import make_steps
 from data_prep.mining.pixels.watching import Watched, watch
-from data_prep.mining.video.places import distance
-from data_prep.mining.video.reader import Video
+from data_prep.video.places import distance
+from data_prep.video.reader import Video
 from tools.bench_snapping import truth_of
 
 LEVELS = {

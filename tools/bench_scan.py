@@ -15,8 +15,8 @@ from pathlib import Path
 import cv2
 
 from data_prep.importers.recording import Recording
-from data_prep.mining.video.reader import Video
-from data_prep.mining.video.scan import scan
+from data_prep.video.reader import Video
+from data_prep.video.scan import scan
 
 FOREGROUND, CHANGING_PIXELS, BURST_GAP = 200, 10_000, 2
 

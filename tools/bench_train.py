@@ -81,11 +81,14 @@ def run_ours(folder: Path, options: argparse.Namespace, compiled: bool) -> Rows:
 
 
 def run_peer(folder: Path, options: argparse.Namespace, compiled: bool) -> Rows:
+    from megatron_gui.parallel.cpu import keep_freed_memory
     from tools.peer import Peer
     from tools.reference import read_samples
 
     if ON_GPU:  # The loader's threads and workers take the cores.
         torch.set_num_threads(1)
+    else:
+        keep_freed_memory()
     peer, rows = (
         Peer(folder / "model", {"bf16": torch.bfloat16, "fp32": torch.float32}[options.precision], compiled),
         {},

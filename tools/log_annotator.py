@@ -12,10 +12,10 @@ from typing import Any
 
 from data_prep.mining.filters.quality import DIMENSIONS
 from data_prep.mining.sources.captions import clock, parse_clock
-from data_prep.mining.video.clips import Span
 from data_prep.mining.video2gui.actions import TYPES
 from data_prep.records.geometry import Box, Point
 from data_prep.records.schema import Step, Trajectory
+from data_prep.video.clips import Span
 from tools.loopback import Question
 
 NAMES = {ours: theirs for theirs, ours in reversed(TYPES.items())} | {"key": "hotkey"}

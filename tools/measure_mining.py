@@ -18,11 +18,11 @@ from data_prep.jobs.runner import Runner
 from data_prep.mining.audit import audit
 from data_prep.mining.run import mine
 from data_prep.mining.settings import load_settings
-from data_prep.mining.video.reader import Video
-from data_prep.mining.video.scan import scan
 from data_prep.mining.video2gui.extraction import windows
 from data_prep.records.jsonl import read_lines, record_files
 from data_prep.records.schema import Trajectory
+from data_prep.video.reader import Video
+from data_prep.video.scan import scan
 from tools.log_annotator import LogAnnotator
 from tools.loopback import Loopback
 

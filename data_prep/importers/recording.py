@@ -13,14 +13,14 @@ from data_prep.importers.base import Importer, Item
 from data_prep.importers.context import Context
 from data_prep.importers.input_actions import Gesture, reduce_events
 from data_prep.importers.input_log import InputLog, Task
-from data_prep.mining.video.screenshots import save_screenshots
 from data_prep.records.actions import Action
 from data_prep.records.jsonl import read_json
 from data_prep.records.schema import Step, Trajectory
+from data_prep.video.screenshots import save_screenshots
 
 if TYPE_CHECKING:
-    from data_prep.mining.video.reader import Video
-    from data_prep.mining.video.scan import Scan
+    from data_prep.video.reader import Video
+    from data_prep.video.scan import Scan
 
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi", ".flv")
 COMPANIONS = ("metadata.json", "task_name.json", "README.md")
@@ -62,7 +62,7 @@ class Recording:
     @cached_property
     def video(self) -> "Video":
         try:
-            from data_prep.mining.video.reader import Video
+            from data_prep.video.reader import Video
         except ImportError as error:
             raise InputError("reading videos needs the mine extra: pip install 'megatron-gui[mine]'") from error
         if len(found := self.videos) != 1:
@@ -78,7 +78,7 @@ class Recording:
     @cached_property
     def scan(self) -> "Scan":
         video = self.video
-        from data_prep.mining.video.scan import scan
+        from data_prep.video.scan import scan
 
         return scan(video)
 

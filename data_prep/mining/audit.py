@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from data_prep.errors import InputError, reason
 from data_prep.importers.input_log import InputLog
-from data_prep.mining.video.places import distance
 from data_prep.records.actions import Action
 from data_prep.records.geometry import Point, Size
 from data_prep.records.images import read_plain
 from data_prep.records.jsonl import read_lines, record_files
 from data_prep.records.schema import Trajectory
+from data_prep.video.places import distance
 
 SECONDS = 1.0
 NEAR = 0.02  # Of the diagonal.

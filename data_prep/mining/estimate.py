@@ -12,8 +12,8 @@ from data_prep.mining.settings import Settings
 from data_prep.mining.sources.find import Finder
 from data_prep.mining.sources.source import Source
 from data_prep.mining.units import mined
-from data_prep.mining.video.reader import Video
 from data_prep.mining.work import Work, too_long
+from data_prep.video.reader import Video
 
 USUAL_SECONDS = 258  # The mean length of Video2GUI's videos, for those whose length is not known.
 

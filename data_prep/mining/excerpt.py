@@ -13,9 +13,9 @@ from PIL import Image
 from data_prep.mining.annotators.base import Still
 from data_prep.mining.sources.captions import Caption, clock
 from data_prep.mining.sources.sound import add_sound, read_sound
-from data_prep.mining.video.clips import Timeline, write_clip
-from data_prep.mining.video.reader import Video
 from data_prep.records.geometry import Size
+from data_prep.video.clips import Timeline, write_clip
+from data_prep.video.reader import Video
 
 
 def small_frames(video: Video, times: Sequence[float], side: int) -> list[Image.Image]:

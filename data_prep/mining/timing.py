@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from data_prep.mining.video.clips import Timeline
-from data_prep.mining.video.events import CREEPING
-from data_prep.mining.video.places import distance, gap
-from data_prep.mining.video.reader import SLACK
-from data_prep.mining.video.scan import HESITATION, NEAR, REACH, RESPONSE, Scan
 from data_prep.records.geometry import Point
+from data_prep.video.clips import Timeline
+from data_prep.video.events import CREEPING
+from data_prep.video.places import distance, gap
+from data_prep.video.reader import SLACK
+from data_prep.video.scan import HESITATION, NEAR, REACH, RESPONSE, Scan
 
 PASSIVE = ("wait", "finish")  # They cause no change to snap to.
 LASTING = ("type", "scroll", "drag", "pinch", "multi_touch")

@@ -10,7 +10,6 @@ from pydantic import Field, ValidationError
 
 from data_prep.errors import InputError, reason
 from data_prep.jobs.atomic import write_text
-from data_prep.jobs.stored import Versioned
 from data_prep.mining.annotators.base import BadReply, Deferred, Halt, Refused, Unanswered
 from data_prep.mining.campaign import Campaign, stamp
 from data_prep.mining.sources.sites import Unavailable
@@ -18,6 +17,7 @@ from data_prep.mining.sources.source import Source
 from data_prep.mining.work import Filtered, Work, too_long
 from data_prep.records.jsonl import to_line
 from data_prep.records.rejects import Reject, write_rejects
+from data_prep.records.stored import Versioned
 
 
 class Tally(Versioned):

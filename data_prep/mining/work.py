@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from data_prep.jobs.atomic import write_text
-from data_prep.jobs.stored import Versioned
 from data_prep.mining.annotators.annotator import Answer
 from data_prep.mining.annotators.base import Part, Refused, digest
 from data_prep.mining.campaign import Campaign
@@ -20,12 +19,13 @@ from data_prep.mining.sources.captions import Caption, clock, read_captions
 from data_prep.mining.sources.sites import Unavailable, fetch
 from data_prep.mining.sources.source import Source
 from data_prep.mining.sources.speech import transcribe
-from data_prep.mining.video.clips import Span, Timeline
-from data_prep.mining.video.reader import Video
-from data_prep.mining.video.scan import Scan, scan
-from data_prep.mining.video.screenshots import save_screenshots
 from data_prep.records.rejects import Reject
 from data_prep.records.schema import MAX_STEPS, Step, Trajectory
+from data_prep.records.stored import Versioned
+from data_prep.video.clips import Span, Timeline
+from data_prep.video.reader import Video
+from data_prep.video.scan import Scan, scan
+from data_prep.video.screenshots import save_screenshots
 
 
 class Filtered(Exception):

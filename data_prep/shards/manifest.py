@@ -7,8 +7,8 @@ from typing import Annotated
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from data_prep.errors import InputError, reason
-from data_prep.jobs.stored import Versioned
 from data_prep.records.schema import Objective
+from data_prep.records.stored import Versioned
 from data_prep.samples.dialects import History, get_dialect
 from data_prep.samples.objectives import SampleMaker
 from data_prep.samples.resize import ResizeRule

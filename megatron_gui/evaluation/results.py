@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data_prep.jobs.stored import Versioned
+from data_prep.records.stored import Versioned
 from data_prep.review.intervals import wilson
 from megatron_gui.evaluation.benchmarks.base import Scores
 

@@ -126,7 +126,10 @@ def _result(request: Request, name: str, cases: list[Case], saved: dict[str, Pre
     answered = [saved[case.id] for case in scored if case.id in saved]
     if not answered:
         raise InputError(f"no prediction has the id of a case; the first case is {scored[0].id!r}")
-    summary: dict[str, Any] = {"benchmark": request.benchmark, **{key: value for key, value in settings.items() if value}}
+    summary: dict[str, Any] = {
+        "benchmark": request.benchmark,
+        **{key: value for key, value in settings.items() if value},
+    }
     summary |= {"missing": len(scored) - len(answered), "unparsable": sum(not p.action for p in answered)}
     summary |= {"unknown_ids": len(saved) - len(answered), **summarise(scored, bool(benchmark and benchmark.episodes))}
     if out and benchmark:

@@ -28,7 +28,9 @@ def log_results(model: Path, results: Sequence[Result], warn: Callable[[str], No
         with locked(run):  # Not held any longer, or a requeued job would be turned away.
             pass
     except InputError:
-        raise InputError(f"{run} is training, and W&B takes one writer; the scores are saved, so run this again later") from None
+        raise InputError(
+            f"{run} is training, and W&B takes one writer; the scores are saved, so run this again later"
+        ) from None
     config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), OmegaConf.load(run / "config.yaml")))
     assert isinstance(config, Config)
     tracker = Tracker(config, run, RunInfo.read(run).id, warn)

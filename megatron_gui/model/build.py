@@ -5,13 +5,13 @@ from megatron.core.transformer import TransformerConfig
 from torch import nn
 
 from megatron_gui.model.kernels import Kernels
+from megatron_gui.model.layout import Layout
 from megatron_gui.model.lora import attach_adapters
 from megatron_gui.model.mapping import Placement, place, sites
 from megatron_gui.model.shape import ModelShape
 from megatron_gui.model.store import Store
 from megatron_gui.model.tuning import Tuning, in_tower
 from megatron_gui.model.vlm import Vlm
-from megatron_gui.parallel.layout import Layout
 
 Placements = dict[nn.Parameter, Placement]
 

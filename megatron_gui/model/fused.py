@@ -26,9 +26,13 @@ def compiling(enabled: bool) -> Iterator[None]:
         _compiling = before
 
 
-def fused(function: Kernel) -> Kernel:
-    """Matrices are [tokens, ...]. Only that first size is left open, so no pack causes another compilation."""
-    compiled = cache(lambda: torch.compile(function, dynamic=False, fullgraph=True))
+def is_compiling() -> bool:
+    return _compiling
+
+
+def fused(function: Kernel, any_width: bool = False) -> Kernel:
+    """Matrices are [tokens, ...]. That first size is left open, so no pack causes another compilation."""
+    compiled = cache(lambda: torch.compile(function, dynamic=any_width, fullgraph=True))
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
@@ -36,7 +40,7 @@ def fused(function: Kernel) -> Kernel:
             return function(*arguments)
         plain = [a.detach().contiguous() if isinstance(a, Tensor) else a for a in arguments]
         for argument in plain:
-            if isinstance(argument, Tensor) and argument.ndim > 1:
+            if isinstance(argument, Tensor) and argument.ndim > 1 and not any_width:
                 torch._dynamo.maybe_mark_dynamic(argument, 0)
         return compiled()(*plain)
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch import distributed as dist
 
 from megatron_gui.model.fused import fused
-from megatron_gui.parallel.memory import HEAD_CHUNK
+from megatron_gui.model.shape import HEAD_CHUNK
 
 
 @fused

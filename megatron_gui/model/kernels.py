@@ -28,7 +28,7 @@ class Kernels:
         return tp * (16 if self.fp8 else 1)
 
     def __str__(self) -> str:
-        attention = {"cpu": "torch's CPU", "cuda": "cuDNN and flash", "plain": "plain"}[self.attention]
+        attention = {"cpu": "CPU", "cuda": "cuDNN and flash", "plain": "plain"}[self.attention]
         linears = "Transformer Engine" if self.transformer_engine else "Megatron"
         precision = "fp8" if self.fp8 else str(self.dtype).removeprefix("torch.")
         return (

@@ -13,6 +13,9 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from megatron_gui.model import cpu_attention
+from megatron_gui.model.fused import is_compiling
+
 Backend = Literal["cpu", "cuda", "plain"]
 Grads = tuple[Tensor, Tensor, Tensor]
 aten = torch.ops.aten
@@ -52,12 +55,25 @@ def _flat(x: Tensor) -> Tensor:
     return x.transpose(1, 2).flatten(0, 1)
 
 
-class CpuFlash(Batched):
+class Cpu(Batched):
+    BLOCKED = 256  # From this many keys, blocks of bf16 products win. Below it, torch's kernel is faster in fp32.
+
+    def _is_blocked(self, k: Tensor) -> bool:
+        return k.dtype == torch.bfloat16 and k.shape[2] >= self.BLOCKED and is_compiling()
+
     def _forward(self, *qkv: Tensor) -> tuple[Tensor, Tensor]:
-        return aten._scaled_dot_product_flash_attention_for_cpu(*qkv, 0.0, self.causal)
+        q, k, v = qkv
+        if self._is_blocked(k):
+            return cpu_attention.forward(q, k, v, self.causal)
+        return aten._scaled_dot_product_flash_attention_for_cpu(q, k, v, 0.0, self.causal)
 
     def _backward(self, tensors: Sequence[Tensor], lse: Tensor) -> Grads:
-        return aten._scaled_dot_product_flash_attention_for_cpu_backward(*tensors, lse, 0.0, self.causal)
+        grad, q, k, v, out = tensors
+        if self._is_blocked(k):
+            return cpu_attention.backward(grad, q, k, v, out, lse, self.causal)
+        given = [x.float() for x in tensors] if k.shape[2] < self.BLOCKED else tensors
+        dq, dk, dv = aten._scaled_dot_product_flash_attention_for_cpu_backward(*given, lse, 0.0, self.causal)
+        return dq.to(q.dtype), dk.to(q.dtype), dv.to(q.dtype)
 
 
 class Cudnn(Batched):
@@ -143,7 +159,7 @@ class Segments:
         """The first `regular` segments have lengths that will come back."""
         pairs = list(zip(q_lengths, k_lengths, strict=True))
         assert not causal or all(q == k for q, k in pairs)
-        batched = {"cpu": CpuFlash, "cuda": Cudnn, "plain": Plain}[backend]
+        batched = {"cpu": Cpu, "cuda": Cudnn, "plain": Plain}[backend]
         split = regular if backend == "cuda" else len(pairs)
         runs: list[tuple[Batched | Flash, int, int]] = []
         for (q, k), equal in groupby(pairs[:split]):

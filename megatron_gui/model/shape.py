@@ -13,6 +13,7 @@ from data_prep.samples.model_folder import image_settings
 Shapes = dict[str, tuple[int, ...]]
 
 EMBEDDING, HEAD = "model.embed_tokens", "lm_head"
+HEAD_CHUNK = 2048  # Rows of logits at a time. In fp32 they take 1.2 GiB with Qwen's vocabulary on one rank.
 CLIP_MEAN, CLIP_STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 
 

@@ -10,9 +10,9 @@ from torch.nn import functional
 from megatron_gui.model.batch import MicroBatch
 from megatron_gui.model.decoder import build_decoder, decoder_geometry
 from megatron_gui.model.head import Head
+from megatron_gui.model.layout import Layout
 from megatron_gui.model.shape import ModelShape
 from megatron_gui.model.tower import Tower
-from megatron_gui.parallel.layout import Layout
 
 
 class Vlm(MegatronModule):

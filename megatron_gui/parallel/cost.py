@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from data_prep.shards.pack import Counts
+from megatron_gui.model.layout import Layout
 from megatron_gui.model.shape import ModelShape
 from megatron_gui.model.tuning import Tuning
-from megatron_gui.parallel.layout import Layout
 
 # Dense bf16 peaks. The doubled figures on data sheets need sparse weights. The first match counts.
 PEAK_FLOPS = {"H100 PCIe": 756e12, "H100 NVL": 835e12, "H200 NVL": 835e12, "H100": 989e12, "H800": 989e12}

@@ -4,6 +4,7 @@ Megatron names CUDA in a few places that do no CUDA work. Its modules, and only 
 names mean the CPU. The real torch is untouched, so no operation pays for this.
 """
 
+import ctypes
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -38,8 +39,16 @@ def _nothing(*_arguments: Any, **_options: Any) -> None:
     pass
 
 
+def keep_freed_memory() -> None:
+    """As CUDA's allocator does. glibc would map every large tensor anew, and the page faults cost a tenth of a step."""
+    trim_threshold, mmap_max, mallopt = -1, -4, ctypes.CDLL(None).mallopt
+    mallopt(mmap_max, 0)
+    mallopt(trim_threshold, 2**31 - 1)
+
+
 @contextmanager
 def megatron_on_cpu() -> Iterator[None]:
+    keep_freed_memory()
     for name in _IMPORTED_LATE:
         import_module(f"megatron.core.{name}")
     stream = SimpleNamespace(wait_stream=_nothing, synchronize=_nothing)

@@ -11,9 +11,9 @@ from megatron.core import parallel_state, tensor_parallel
 from torch import distributed as dist
 
 from data_prep.errors import InputError
+from megatron_gui.model.layout import Layout
 from megatron_gui.parallel.cpu import megatron_on_cpu
 from megatron_gui.parallel.launch import Seat
-from megatron_gui.parallel.layout import Layout
 
 Result = TypeVar("Result")
 

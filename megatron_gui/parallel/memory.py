@@ -7,11 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from data_prep.shards.pack import Counts
-from megatron_gui.model.shape import EMBEDDING, HEAD, ModelShape, Shapes
+from megatron_gui.model.layout import Layout
+from megatron_gui.model.shape import EMBEDDING, HEAD, HEAD_CHUNK, ModelShape, Shapes
 from megatron_gui.model.tuning import Tuning, in_tower
-from megatron_gui.parallel.layout import Layout
-
-HEAD_CHUNK = 2048  # Rows of logits at a time. In fp32 they take 1.2 GiB with Qwen's vocabulary on one rank.
 
 
 class Memory(NamedTuple):

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from data_prep.errors import InputError
 from data_prep.shards.pack import Counts
+from megatron_gui.model.layout import Layout, check_sizes, stage_splits, tensor_sizes
 from megatron_gui.parallel.cost import CostModel
-from megatron_gui.parallel.layout import Layout, check_sizes, stage_splits, tensor_sizes
 from megatron_gui.parallel.memory import MemoryModel
 
 USABLE_MEMORY = 0.88  # The rest is for the CUDA context, NCCL's buffers and fragmentation.

@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import BaseModel
 from torch import Tensor
 
-from data_prep.jobs.stored import Versioned
+from data_prep.records.stored import Versioned
 from data_prep.samples.model_folder import CHECKPOINTS
 from megatron_gui.model.store import Patch, Rectangle, Store, open_safetensors
 

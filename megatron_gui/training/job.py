@@ -17,11 +17,11 @@ from data_prep.samples.tokens import ChatTokenizer
 from megatron_gui.loading.corpus import Corpus, PackRef
 from megatron_gui.loading.order import Order, round_batch
 from megatron_gui.model.kernels import Kernels
+from megatron_gui.model.layout import Layout, check_sizes
 from megatron_gui.model.shape import ModelShape
 from megatron_gui.model.tuning import Tuning
 from megatron_gui.parallel.cost import CostModel, deal
 from megatron_gui.parallel.launch import Seat
-from megatron_gui.parallel.layout import Layout, check_sizes
 from megatron_gui.parallel.memory import MemoryModel
 from megatron_gui.parallel.planner import Planner, Request
 from megatron_gui.training.checkpoint import list_checkpoints

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from megatron_gui.model.layout import Layout
 from megatron_gui.parallel.cost import peak_flops
-from megatron_gui.parallel.layout import Layout
 from megatron_gui.parallel.pipeline import pipeline_span
 from megatron_gui.training.job import Job
 

@@ -23,12 +23,12 @@ from megatron_gui.model.batch import to_device
 from megatron_gui.model.build import build_model
 from megatron_gui.model.fused import compiling
 from megatron_gui.model.kernels import Kernels
+from megatron_gui.model.layout import Layout
 from megatron_gui.model.presets import random_tensor
 from megatron_gui.model.shape import ModelShape
 from megatron_gui.model.store import Rectangle, Store
 from megatron_gui.model.tuning import Tuning
 from megatron_gui.parallel.groups import Rank
-from megatron_gui.parallel.layout import Layout
 from megatron_gui.parallel.stopping import RunFailed
 from megatron_gui.training.job import Job
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from data_prep.errors import InputError
-from data_prep.jobs.stored import Versioned
+from data_prep.records.stored import Versioned
 from data_prep.samples.dialects import History
 from data_prep.samples.model_folder import RUN_BASE, RUN_FILE, settings_folder
 from data_prep.samples.resize import ResizeRule

@@ -7,10 +7,10 @@ from megatron_gui.loading.collate import Collator
 from megatron_gui.loading.decoding import TorchvisionDecoder
 from megatron_gui.model.build import build_model
 from megatron_gui.model.kernels import Kernels
+from megatron_gui.model.layout import Layout
 from megatron_gui.model.tuning import Tuning
 from megatron_gui.parallel.groups import process_groups
 from megatron_gui.parallel.launch import Seat
-from megatron_gui.parallel.layout import Layout
 from megatron_gui.training.weights import open_weights
 
 

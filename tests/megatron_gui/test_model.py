@@ -21,10 +21,10 @@ from megatron_gui.loading.collate import Collator
 from megatron_gui.loading.patches import windows
 from megatron_gui.model import head, segments
 from megatron_gui.model.attention import Attend
+from megatron_gui.model.layout import check_sizes
 from megatron_gui.model.shape import ModelShape
 from megatron_gui.model.tuning import Tuning
 from megatron_gui.parallel.cost import CostModel
-from megatron_gui.parallel.layout import check_sizes
 from tools import reference
 from tools.peak_memory import peak_memory
 from tools.published import MIMO_7B, QWEN_3B, QWEN_7B
@@ -50,7 +50,7 @@ def pack_of(*groups):
     return Pack(groups, {picture.name: noise(picture) for picture in Pack(groups).pictures})
 
 
-def check_attention(lengths, backend, head_size=8):
+def check_attention(lengths, backend, head_size=8, dtype=torch.float32):
     """Against one softmax over a mask written out from the definition."""
     groups, allowed, at = [], torch.zeros((sum(map(sum, lengths)),) * 2, dtype=torch.bool), 0
     for group in lengths:
@@ -60,14 +60,15 @@ def check_attention(lengths, backend, head_size=8):
             allowed[np.ix_(rows, rows)] = True
     order, plan = arrange(groups, 3, backend)
     torch.manual_seed(0)
-    q, k, v = inputs = [torch.randn(at, heads, head_size, requires_grad=True) for heads in (6, 2, 2)]
+    inputs = [torch.randn(at, heads, head_size, requires_grad=True) for heads in (6, 2, 2)]
     expected = functional.scaled_dot_product_attention(
         *(x.transpose(0, 1) for x in inputs), allowed.tril(), enable_gqa=True
     )
-    results = Attend.apply(q[order], k[order], v[order], plan), expected.transpose(0, 1)[order]
-    grad = torch.randn_like(q)
+    results = Attend.apply(*(x[order].to(dtype) for x in inputs), plan).float(), expected.transpose(0, 1)[order]
+    grad = torch.randn_like(inputs[0])
     ours, theirs = ((out, *torch.autograd.grad(out, inputs, grad)) for out in results)
-    torch.testing.assert_close(ours, theirs, atol=2e-5, rtol=1e-4)
+    tolerance = {"atol": 2e-5, "rtol": 1e-4} if dtype == torch.float32 else {"atol": 0.03, "rtol": 0.03}
+    torch.testing.assert_close(ours, theirs, **tolerance)
 
 
 @pytest.mark.parametrize("backend", ["cpu", "plain"])
@@ -81,6 +82,12 @@ def test_branches_see_their_prefix_and_themselves_only(backend, lengths):
 @pytest.mark.parametrize("head_size", [80, 128])
 def test_long_trunks_cut_inside_the_prefix_or_the_branch(backend, head_size):
     check_attention([[1030, 20, 7, 7], [0, 5], [30, 1100, 3]], backend, head_size)
+
+
+@pytest.mark.parametrize("blocked", [False, True])
+def test_bf16_on_the_cpu_with_ragged_last_blocks(blocked, monkeypatch):
+    monkeypatch.setattr(segments, "is_compiling", lambda: blocked)
+    check_attention([[300, 41, 70, 7], [0, 5], [0, 260], [0, 260]], "cpu", 16, torch.bfloat16)
 
 
 def test_the_gpu_plan_with_its_two_kernels_replaced_by_the_definition(monkeypatch):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_prep.mining.video.reader import Video
+from data_prep.video.reader import Video
 from tools.recorder.desk import Desk, wait_for
 from tools.recorder.hand import Hand
 

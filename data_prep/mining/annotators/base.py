@@ -15,8 +15,8 @@ from typing import Any, Literal, NamedTuple, Protocol
 from PIL import Image
 
 from data_prep.errors import InputError
-from data_prep.jobs.stored import Versioned
 from data_prep.mining.annotators.config import AnnotatorConfig
+from data_prep.records.stored import Versioned
 
 
 def digest(value: Any) -> str:

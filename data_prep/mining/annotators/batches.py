@@ -15,11 +15,11 @@ from typing import cast
 from pydantic import BaseModel
 
 from data_prep.jobs.atomic import replacing, write_text
-from data_prep.jobs.stored import Versioned
 from data_prep.mining.annotators.base import BatchBackend, Deferred, Halt, Refused, Reply, Request, ServiceError
 from data_prep.mining.annotators.cache import Cache
 from data_prep.mining.annotators.ledger import Hold
 from data_prep.mining.annotators.service import Service
+from data_prep.records.stored import Versioned
 
 MAX_JOB_BYTES, MAX_JOBS = 2**30, 16  # The service takes 2 GB a file, and stores 20 GB.
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from data_prep.jobs.atomic import write_text
-from data_prep.jobs.stored import Versioned
 from data_prep.mining.annotators.base import Halt, Reply
 from data_prep.mining.annotators.cache import locked
+from data_prep.records.stored import Versioned
 
 
 class Spending(BaseModel):

@@ -20,8 +20,8 @@ from data_prep.mining.filters.labels import MetadataLabel, QualityLabel, labels_
 from data_prep.mining.filters.quality import DIMENSIONS, STUDENT_MINIMUM, TEACHER_MINIMUM
 from data_prep.mining.filters.students import DEVICE, MetadataStudent, Opening, QualityStudent, opening
 from data_prep.mining.sources.captions import read_captions
-from data_prep.mining.video.reader import Video
 from data_prep.records.jsonl import read_lines
+from data_prep.video.reader import Video
 
 Label = TypeVar("Label", MetadataLabel, QualityLabel)
 PAPER_STUDENTS = {"metadata": "Qwen/Qwen2.5-7B", "quality": "Qwen/Qwen2.5-Omni-7B"}

@@ -18,8 +18,8 @@ from data_prep.mining.annotators.base import Halt
 from data_prep.mining.excerpt import Excerpt, small_frames
 from data_prep.mining.filters.quality import DIMENSIONS, SECONDS
 from data_prep.mining.sources.captions import Caption
-from data_prep.mining.video.clips import Timeline
-from data_prep.mining.video.reader import Video
+from data_prep.video.clips import Timeline
+from data_prep.video.reader import Video
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 SERVING_DTYPE = torch.bfloat16 if DEVICE == "cuda" else torch.float32

@@ -6,10 +6,10 @@ from data_prep.mining.pixels.clicks import find_clicks
 from data_prep.mining.pixels.evidence import BODY, Guess, Response, Rest, find_responses, find_rests
 from data_prep.mining.pixels.gestures import LATENCY, between, find_drags, find_scrolls, find_typing
 from data_prep.mining.pixels.watching import Watched
-from data_prep.mining.video.events import is_major
-from data_prep.mining.video.places import gap
 from data_prep.records.actions import Action
 from data_prep.records.geometry import Size
+from data_prep.video.events import is_major
+from data_prep.video.places import gap
 
 ECHO = 0.7  # Seconds for which the screen may go on answering an action.
 SLOW_ANSWER = 2.0

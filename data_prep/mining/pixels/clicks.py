@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from data_prep.mining.pixels.evidence import BODY, Guess, Response, Rest, extent
 from data_prep.mining.pixels.gestures import LATENCY, between
-from data_prep.mining.video.places import around, distance, gap
 from data_prep.records.actions import Action
 from data_prep.records.geometry import Box, Point, Size
+from data_prep.video.places import around, distance, gap
 
 LARGE = 0.02  # Of the screen.
 # Seconds.

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from data_prep.mining.pixels.tracking import Cursor
 from data_prep.mining.pixels.watching import STILL, Watched
-from data_prep.mining.video.differences import Patch
-from data_prep.mining.video.events import is_major, without_overlays
-from data_prep.mining.video.places import around, distance, gap
 from data_prep.records.actions import Action
 from data_prep.records.geometry import Box, Point, Size
+from data_prep.video.differences import Patch
+from data_prep.video.events import is_major, without_overlays
+from data_prep.video.places import around, distance, gap
 
 # Seconds.
 SHORTEST_REST = 0.1

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from data_prep.mining.pixels.evidence import BODY, Guess, Response, Rest, extent
 from data_prep.mining.pixels.watching import Watched
-from data_prep.mining.video.differences import Patch
-from data_prep.mining.video.places import around, distance, gap
 from data_prep.records.actions import Action
 from data_prep.records.geometry import Box, Point, Size
+from data_prep.video.differences import Patch
+from data_prep.video.places import around, distance, gap
 
 # Seconds.
 LATENCY = 0.08  # From an input to the frame that shows it.

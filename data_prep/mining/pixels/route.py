@@ -9,9 +9,9 @@ from data_prep.mining.pixels.steps import Mined, make_steps
 from data_prep.mining.pixels.watching import watch
 from data_prep.mining.routes import Route
 from data_prep.mining.sources.captions import said
-from data_prep.mining.video.screenshots import save_screenshot
 from data_prep.mining.work import Filtered, Found, Work
 from data_prep.records.schema import Record, Step
+from data_prep.video.screenshots import save_screenshot
 
 LEAD_IN = 4.0  # Seconds: people say what they will do before they do it.
 

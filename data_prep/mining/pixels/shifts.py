@@ -5,9 +5,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from data_prep.mining.video.differences import Difference
-from data_prep.mining.video.places import around
 from data_prep.records.geometry import Box
+from data_prep.video.differences import Difference
+from data_prep.video.places import around
 
 LEAST_HEIGHT = 0.15  # Of the screen.
 COLUMNS = 96

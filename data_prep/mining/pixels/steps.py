@@ -10,10 +10,10 @@ from data_prep.mining.pixels.evidence import BODY, Guess, Response, find_respons
 from data_prep.mining.pixels.gestures import between
 from data_prep.mining.pixels.reading import SURE, Reader
 from data_prep.mining.pixels.watching import Watched
-from data_prep.mining.video.places import gap
-from data_prep.mining.video.reader import Video
-from data_prep.mining.video.scan import summarise
 from data_prep.records.actions import Action
+from data_prep.video.places import gap
+from data_prep.video.reader import Video
+from data_prep.video.scan import summarise
 
 LEAST_CONFIDENCE = 0.5
 # Seconds.

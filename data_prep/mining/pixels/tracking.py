@@ -13,9 +13,9 @@ import cv2
 import numpy as np
 
 from data_prep.mining.pixels.finder import Finder, Sighting
-from data_prep.mining.video.differences import Difference
-from data_prep.mining.video.events import is_major
 from data_prep.records.geometry import Point, Size
+from data_prep.video.differences import Difference
+from data_prep.video.events import is_major
 
 Window = tuple[int, int, int, int]
 

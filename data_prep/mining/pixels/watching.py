@@ -8,11 +8,11 @@ import numpy as np
 
 from data_prep.mining.pixels.shifts import Shift, find_shift
 from data_prep.mining.pixels.tracking import Cursor, Tracker
-from data_prep.mining.video.differences import Difference, differences
-from data_prep.mining.video.events import is_major
-from data_prep.mining.video.places import distance
-from data_prep.mining.video.reader import SLACK, Video
 from data_prep.records.geometry import Point, Size
+from data_prep.video.differences import Difference, differences
+from data_prep.video.events import is_major
+from data_prep.video.places import distance
+from data_prep.video.reader import SLACK, Video
 
 # Shares of the diagonal.
 STILL = 0.0025  # A cursor that moves less between two samples is at rest.

@@ -7,8 +7,8 @@ import av
 import numpy as np
 
 from data_prep.errors import InputError
-from data_prep.mining.video.clips import Span
-from data_prep.mining.video.reader import CONTAINERS
+from data_prep.video.clips import Span
+from data_prep.video.reader import CONTAINERS
 
 RATE = 16_000
 SILENCE = 1e-3  # Of full scale. Screen recorders write a track even with no microphone.

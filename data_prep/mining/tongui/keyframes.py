@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from data_prep.mining.video.reader import Video
-from data_prep.mining.video.scan import Scan
+from data_prep.video.reader import Video
+from data_prep.video.scan import Scan
 
 FOREGROUND, CHANGING_PIXELS, BURST_GAP = 200, 10_000, 2  # The paper's: a mask level, a pixel count, frames.
 SHORTEST_STILL = 0.5  # Seconds. Nobody acts on a screen that is shown for less.

@@ -8,9 +8,9 @@ from data_prep.mining.annotators.base import BadReply, Refused
 from data_prep.mining.annotators.prompts import Prompts
 from data_prep.mining.excerpt import Excerpt
 from data_prep.mining.sources.captions import clock, parse_clock
-from data_prep.mining.video.clips import Span
 from data_prep.mining.video2gui.replies import Extraction, Task, UserAction
 from data_prep.mining.work import Work
+from data_prep.video.clips import Span
 
 PROMPTS = Prompts(__file__)
 SHORTEST_WINDOW = 0.5  # Seconds. Less is what rounding leaves over.

@@ -9,13 +9,13 @@ from data_prep.mining.routes import Demand, Route
 from data_prep.mining.settings import Settings
 from data_prep.mining.sources.source import Source
 from data_prep.mining.timing import Moment, moments
-from data_prep.mining.video.clips import Timeline
 from data_prep.mining.video2gui.actions import MOBILE, TYPES
 from data_prep.mining.video2gui.extraction import PROMPTS, extract
 from data_prep.mining.video2gui.grounding import Target, first_point
 from data_prep.mining.work import Filtered, Work
 from data_prep.records.geometry import Point
 from data_prep.records.schema import Record
+from data_prep.video.clips import Timeline
 
 # For estimates. The share of pointer actions and the thinking are the paper's; the rest is the size of our replies.
 POINTER_SHARE, THINKING_TOKENS, ACTION_TOKENS, GROUNDING_TOKENS, FRAMES_TRIED = 0.7, 1450, 170, 400, 1.2

@@ -11,7 +11,6 @@ from data_prep.mining.settings import Settings
 from data_prep.mining.sources.captions import Caption, clock, said
 from data_prep.mining.sources.source import Source
 from data_prep.mining.timing import LASTING, Moment, changed_between, moments, screenshot_time
-from data_prep.mining.video.clips import Span
 from data_prep.mining.video2gui.actions import TYPES
 from data_prep.mining.videoagenttrek import video2action
 from data_prep.mining.videoagenttrek.replies import Correction, Event, Events, Goal, Monologue, Validation
@@ -21,6 +20,7 @@ from data_prep.mining.work import Filtered, Found, Work
 from data_prep.records.actions import Action
 from data_prep.records.calls import split_keys
 from data_prep.records.schema import Record, Step
+from data_prep.video.clips import Span
 
 CONTEXT = 60  # Seconds of speech on each side of an action.
 EDGE = 0.5  # Seconds. Typing that comes this near to both sides of a clip's edge is one event.

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 
 from data_prep.jobs.atomic import write_text
-from data_prep.jobs.stored import Versioned
-from data_prep.mining.video.clips import Span
 from data_prep.mining.work import Work
+from data_prep.records.stored import Versioned
+from data_prep.video.clips import Span
 
 FPS, SHARE, SHORTEST, LONGEST_GAP = 2, 0.8, 6.0, 2.0  # The paper's. The last two are seconds.
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from data_prep.mining.annotators.base import Still
 from data_prep.mining.annotators.prompts import Prompts
 from data_prep.mining.excerpt import small_frames
-from data_prep.mining.video.clips import Span
-from data_prep.mining.video.reader import Video
 from data_prep.mining.videoagenttrek.replies import Event
+from data_prep.video.clips import Span
+from data_prep.video.reader import Video
 
 PROMPTS = Prompts(__file__)
 CLIP_SECONDS, DETECTION_FPS, AFTERMATH = 10, 4, 0.5

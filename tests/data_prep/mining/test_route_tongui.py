@@ -22,10 +22,10 @@ from data_prep.mining.sources.sound import RATE, add_sound
 from data_prep.mining.sources.web import Web
 from data_prep.mining.tongui.keyframes import by_background_subtraction, from_scan, still_starts
 from data_prep.mining.tongui.search import search
-from data_prep.mining.video.events import Change
-from data_prep.mining.video.reader import Video
-from data_prep.mining.video.scan import Scan
 from data_prep.records.geometry import Box
+from data_prep.video.events import Change
+from data_prep.video.reader import Video
+from data_prep.video.scan import Scan
 from tests.mining import feed, filtered, mine, packs_and_trains, reasons, records, settings_for, website
 from tools.loopback import Loopback
 

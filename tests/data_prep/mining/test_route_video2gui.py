@@ -13,12 +13,12 @@ from data_prep.errors import InputError
 from data_prep.mining.estimate import estimate
 from data_prep.mining.settings import load_settings
 from data_prep.mining.timing import Moment, changed_between, moments, screenshot_time
-from data_prep.mining.video.clips import Timeline
-from data_prep.mining.video.events import Change, Move
-from data_prep.mining.video.scan import Scan
 from data_prep.mining.video2gui.actions import TYPES, Parameters, point_names, to_action
 from data_prep.mining.video2gui.extraction import windows
 from data_prep.records.geometry import Box, Point
+from data_prep.video.clips import Timeline
+from data_prep.video.events import Change, Move
+from data_prep.video.scan import Scan
 from tests.mining import filtered, log_annotator, mine, packs_and_trains, reasons, records
 from tests.processes import cli
 from tests.recordings import make_recording

@@ -15,8 +15,8 @@ from data_prep.mining.sources.captions import Caption, captions_by_video, read_c
 from data_prep.mining.sources.find import Finder
 from data_prep.mining.sources.sound import RATE, add_sound, read_sound
 from data_prep.mining.sources.source import url_id
-from data_prep.mining.video.clips import Timeline
-from data_prep.mining.video.reader import Video
+from data_prep.video.clips import Timeline
+from data_prep.video.reader import Video
 from tests.mining import filtered, log_annotator, mine, reasons, records, website
 from tools.loopback import Loopback
 

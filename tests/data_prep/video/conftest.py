@@ -18,7 +18,7 @@ def recording(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def scanned(recording):
-    from data_prep.mining.video.reader import Video
-    from data_prep.mining.video.scan import scan
+    from data_prep.video.reader import Video
+    from data_prep.video.scan import scan
 
     return scan(Video(recording.path))

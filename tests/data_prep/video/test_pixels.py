@@ -14,8 +14,8 @@ from data_prep.mining.pixels.actions import find_actions, why_not_a_screen
 from data_prep.mining.pixels.watching import watch
 from data_prep.mining.run import mine
 from data_prep.mining.settings import load_settings
-from data_prep.mining.video.reader import Video
 from data_prep.records.jsonl import read_lines, record_files
+from data_prep.video.reader import Video
 from tests.recordings import ARROW, make_recording
 
 SIZE = 960, 540

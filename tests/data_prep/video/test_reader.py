@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_prep.errors import InputError
-from data_prep.mining.video.clips import Timeline, write_clip
-from data_prep.mining.video.reader import Video
-from data_prep.mining.video.scan import scan
+from data_prep.video.clips import Timeline, write_clip
+from data_prep.video.reader import Video
+from data_prep.video.scan import scan
 
 STEADY = [n / 10 for n in range(40)]
 UNEVEN = [0, 0.02, 0.04, 0.5, 0.52, 2.0, 2.1, 2.12, 2.14, 2.16, 3.9, 4.0, 7.5, 7.52, 7.54, 8.0]

@@ -11,8 +11,8 @@ from data_prep.errors import InputError
 from data_prep.importers.run import import_dataset
 from data_prep.jobs.runner import Runner
 from data_prep.mining.audit import audit
-from data_prep.mining.video.reader import Video
 from data_prep.records.jsonl import read_lines
+from data_prep.video.reader import Video
 from megatron_gui.cli.audit import audit as audit_command
 from tests.recordings import make_recording
 

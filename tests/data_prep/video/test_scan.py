@@ -5,8 +5,8 @@ import av
 import numpy as np
 import pytest
 
-from data_prep.mining.video.reader import Video
-from data_prep.mining.video.scan import Scan, scan
+from data_prep.video.reader import Video
+from data_prep.video.scan import Scan, scan
 from tests.recordings import make_recording
 
 

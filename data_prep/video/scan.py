@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from data_prep.jobs.atomic import write_text
-from data_prep.jobs.stored import Versioned
-from data_prep.mining.video.clips import Span
-from data_prep.mining.video.differences import RATE, Difference, differences
-from data_prep.mining.video.events import Change, Move, find_changes, find_moves, without_overlays
-from data_prep.mining.video.places import distance, gap
-from data_prep.mining.video.reader import SLACK, Video
 from data_prep.records.geometry import Point, Size
+from data_prep.records.stored import Versioned
+from data_prep.video.clips import Span
+from data_prep.video.differences import RATE, Difference, differences
+from data_prep.video.events import Change, Move, find_changes, find_moves, without_overlays
+from data_prep.video.places import distance, gap
+from data_prep.video.reader import SLACK, Video
 
 Event = TypeVar("Event", Change, Move)
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_prep.mining.video.differences import CURSOR_SIDE, Difference, Patch
-from data_prep.mining.video.places import around, distance, gap
 from data_prep.records.geometry import Box, Point, Size
+from data_prep.video.differences import CURSOR_SIDE, Difference, Patch
+from data_prep.video.places import around, distance, gap
 
 # Seconds.
 MOVE_PAUSE = 0.15  # A longer halt ends a move.

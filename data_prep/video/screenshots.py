@@ -9,7 +9,7 @@ from PIL import Image
 from data_prep.jobs.atomic import replacing
 
 if TYPE_CHECKING:
-    from data_prep.mining.video.reader import Video
+    from data_prep.video.reader import Video
 
 
 def save_screenshots(video: "Video", times: Sequence[float], out: Path, folder: str) -> list[str]:

@@ -9,8 +9,8 @@ from pathlib import Path
 import av
 
 from data_prep.jobs.atomic import replacing
-from data_prep.mining.video.reader import Video
 from data_prep.records.geometry import Size
+from data_prep.video.reader import Video
 
 Span = tuple[float, float]
 

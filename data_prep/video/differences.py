@@ -10,8 +10,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from data_prep.mining.video.reader import Planes, Video
 from data_prep.records.geometry import Box, Size
+from data_prep.video.reader import Planes, Video
 
 RATE = 15  # Samples a second, at most.
 WORKING_DIAGONAL = 734
