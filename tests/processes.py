@@ -2,10 +2,9 @@
 
 import socket
 import subprocess
-import sys
 import time
 
-EXECUTABLE = [sys.executable, "-m", "megatron_gui"]
+from tools.commands import EXECUTABLE
 
 
 def cli(*arguments, **options):

@@ -1,7 +1,6 @@
-"""Time `pack` beside other trainers' preprocessing and a plain read of its files, or from a small corpus to a large.
+"""Time `pack` beside other trainers' preprocessing and a plain read of its files.
 
     python tools/bench_pack.py SCREENSHOTS [--swift PYTHON] [--llamafactory PYTHON]
-    python tools/bench_pack.py --records 20000 200000
 
 SCREENSHOTS is a folder of real screenshots; distinct 1080p images are made from them. Each peer needs an environment of
 its own. Our time is the whole command's, with start-up; a peer's is its preprocessing alone, after imports and loading.
@@ -10,7 +9,6 @@ its own. Our time is the whole command's, with start-up; a peer's is its preproc
 import argparse
 import hashlib
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -21,13 +19,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from PIL import Image, ImageDraw
+from PIL import ImageDraw
 
 from data_prep.jobs.pool import available_cores
 from data_prep.records.geometry import Size
 from data_prep.records.images import read_pixels
 from data_prep.records.jsonl import read_lines
 from data_prep.shards.unpack import unpack
+from tools.commands import measure
 from tools.workloads import Workload
 
 FULL_HD = Size(1920, 1080)
@@ -45,27 +44,10 @@ class RealScreens(Workload):
         return name
 
 
-class SmallScreens(Workload):
-    def screenshot(self, size: Size) -> str:
-        self.count += 1
-        Image.new("RGB", size, self.count).save(self.folder / (name := f"images/{self.count}.png"))
-        return name
-
-
-def command(*words: object) -> tuple[float, float]:
-    """Seconds, and the peak MiB of its largest process."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "megatron_gui", *map(str, words)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{words[0]} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
-
-
 def beside_peers(folder: Path, model: Path, extension: str, options: argparse.Namespace) -> None:
     work = RealScreens(folder, options.screenshots, extension)
     records = work.write(work.trajectory(5) for _ in range(options.images // 5))
-    seconds = {"pack": command("pack", records, "--out", folder / "shards", "--model", model)[0]}
+    seconds = {"pack": measure("pack", records, "--out", folder / "shards", "--model", model).seconds}
     start = time.perf_counter()
     with ThreadPoolExecutor(available_cores()) as pool:
         list(pool.map(lambda path: hashlib.sha256(path.read_bytes()).digest(), (folder / "images").iterdir()))
@@ -87,29 +69,14 @@ def beside_peers(folder: Path, model: Path, extension: str, options: argparse.Na
         print(f"  {name:<14} {taken:6.1f} s, {samples / taken:7.1f} samples/s, {taken / seconds['pack']:5.2f}x pack")
 
 
-def at_scale(folder: Path, model: Path, count: int) -> None:
-    work = SmallScreens(folder, 5, [Size(224, 140)])
-    records = work.write(work.trajectory(3) if number % 10 == 0 else work.screen(2) for number in range(count))
-    for name, words in {
-        "pack": ["--out", folder / "shards", "--model", model],
-        "curate": ["--out", folder / "curated"],
-        "inspect": [],
-    }.items():
-        seconds, memory = command(name, records, *words)
-        print(f"{count:>9,} records: {name:<8} {seconds:6.1f} s, {memory:5.0f} MiB", flush=True)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("screenshots", type=Path, nargs="?")
+    parser.add_argument("screenshots", type=Path)
     parser.add_argument("--images", type=int, default=690)
     parser.add_argument("--swift", metavar="PYTHON")
     parser.add_argument("--llamafactory", metavar="PYTHON")
-    parser.add_argument("--records", type=int, nargs="+", default=[])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        command("init", tiny := Path(scratch, "model"), "--preset", "tiny")
-        for kind in ("png", "jpg") if arguments.screenshots else ():
+        measure("init", tiny := Path(scratch, "model"), "--preset", "tiny")
+        for kind in ("png", "jpg"):
             beside_peers(Path(scratch, kind), tiny, kind, arguments)
-        for size in arguments.records:
-            at_scale(Path(scratch, str(size)), tiny, size)

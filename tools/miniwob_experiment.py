@@ -8,8 +8,6 @@ in the same folder, each goes on where it was. An episode gets two steps, so a b
 """
 
 import argparse
-import subprocess
-import sys
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -18,6 +16,7 @@ from data_prep.jobs.pool import run_units
 from data_prep.records.actions import Action
 from megatron_gui.evaluation.live.browser import Task
 from megatron_gui.evaluation.live.miniwob import OPTIONS, TASKS
+from tools.commands import run
 from tools.miniwob_expert import best_blind_clicks
 from tools.record_miniwob import record
 
@@ -25,10 +24,6 @@ DEMONSTRATIONS = dict.fromkeys(TASKS, 1200) | {"click-tab": 400, "focus-text-2":
 FIRST_UNSEEN_SEED = int(OPTIONS["seed"])
 VARIANTS = {"full": [], **{f"without-{name}": [f"objectives.{name}=0"] for name in ("ground", "action", "traj")}}
 SHORT = ["--max-new-tokens", 48]
-
-
-def run(*words: object) -> None:
-    subprocess.run([sys.executable, "-m", "megatron_gui", *map(str, words)], check=True)
 
 
 def prepare(folder: Path) -> None:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from megatron_gui.model.fused import fused
 
-ROWS = 512  # Queries in a block, over all the heads that share a key head.
+ROWS = 1024  # Queries in a block, over all the heads that share a key head.
 Place = tuple[int, int | slice, slice]
 
 

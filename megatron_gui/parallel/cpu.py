@@ -43,7 +43,7 @@ def keep_freed_memory() -> None:
     """As CUDA's allocator does. glibc would map every large tensor anew, and the page faults cost a tenth of a step."""
     trim_threshold, mmap_max, mallopt = -1, -4, ctypes.CDLL(None).mallopt
     mallopt(mmap_max, 0)
-    mallopt(trim_threshold, 2**31 - 1)
+    mallopt(trim_threshold, -1)
 
 
 @contextmanager

@@ -14,7 +14,8 @@ import yaml
 
 from data_prep.jobs.array import Array
 from data_prep.jobs.runner import Runner
-from tests.datasets import outputs, save
+from tests.datasets import DATASETS, outputs, save, screenshot
+from tests.docs import follow
 from tests.models import metrics, overrides, state, train
 from tests.processes import cli, free_port, steps_logged, wait_for
 
@@ -232,3 +233,18 @@ def test_the_scoring_job_scores_every_checkpoint(cluster, model, shards, tmp_pat
     job = cluster.run("sbatch", "--parsable", ROOT / "launch" / "eval.sbatch", *words)
     assert cluster.finish(job) == ("COMPLETED", 0), (cluster.folder / f"slurm-eval-{job}.out").read_text()
     assert sorted(json.loads(path.read_text())["step"] for path in run.glob("evals/*/result.json")) == [1, 2]
+
+
+def test_the_cluster_guide(cluster, model, tmp_path):
+    for name, folder in {"wildgui": "WildGUI", "agentnet": "AgentNet"}.items():
+        save(tmp_path / folder, DATASETS[name][0])
+    row = {"img_filename": "a.png", "instruction": "Save", "bbox": [5, 5, 9, 9], "ui_type": "icon"}
+    save(tmp_path / "ScreenSpot-Pro", {"annotations/a.json": [row], "images/a.png": screenshot(shade=0)})
+    smaller = """
+sbatch() {
+    case "$*" in *train.sbatch*) set -- "$@" train.steps=2 train.global_batch=1 wandb.mode=offline ;; esac
+    command sbatch --wait --nodes=1 --ntasks-per-node=1 "$@"
+}
+"""
+    follow("docs/guides.md", "Video2GUI", tmp_path, model, smaller, cluster.env)
+    assert len(metrics(tmp_path / "runs/stage2")) == 2 and (tmp_path / "models/video2gui/config.json").exists()

@@ -6,8 +6,6 @@ Run again in the same folder, it goes on from where it was.
 """
 
 import argparse
-import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
@@ -17,15 +15,10 @@ from data_prep.jobs.atomic import write_json, write_text
 from data_prep.records.jsonl import read_lines, record_files, to_line
 from data_prep.records.schema import Trajectory
 from megatron_gui.demo.scoring import best_blind_click, draw_clicks, model_clicks, read_episodes, score
+from tools.commands import run
 
 HERE = Path(__file__).parent
 STEPS = 1500  # From nothing the model first learns how far down the button is, and only later how far across.
-
-
-def run(*arguments: object) -> None:
-    print("$ megatron-gui", *arguments, flush=True)
-    if status := subprocess.call([sys.executable, "-m", "megatron_gui", *map(str, arguments)]):
-        raise SystemExit(status)
 
 
 def write_episodes(mined: Path) -> Path:
