@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 from data_prep.errors import InputError
@@ -27,15 +28,14 @@ class Context:
         """The image's path as a record must give it. It is sought beside `labels` and one folder up."""
         bases = [self.root] if self.root else [labels.parent, labels.parent.parent]
         order = ("", *subfolders) if self.root else (*subfolders, "", "images")
-        places = [base / subfolder / name.replace("\\", "/") for base in bases for subfolder in order]
-        found = next((path for path in places if path.is_file()), None)
-        for path in [found] if found else places:
-            self.watched.add(path)
-        if not found:
-            raise InputError(
-                f"image {places[0]} is missing; if the images are elsewhere, name their folder with --images"
-            )
-        return self.relative(found)
+        tried = []
+        for base, subfolder in product(bases, order):
+            if (path := base.joinpath(subfolder, name.replace("\\", "/"))).is_file():
+                self.watched.add(path)
+                return self.relative(path)
+            tried.append(path)
+        self.watched.update(dict.fromkeys(map(str, tried)))
+        raise InputError(f"image {tried[0]} is missing; if the images are elsewhere, name their folder with --images")
 
     def relative(self, path: Path) -> str:
         return relative(path, self.out)

@@ -64,7 +64,7 @@ class Action(Strict):
         if self.type not in PARAMETERS:
             raise ValueError(f"unknown action type {self.type!r}; the types are {', '.join(PARAMETERS)}")
         required, optional = PARAMETERS[self.type]
-        given = {name for name, value in self if value is not None} - {"type"}
+        given = {name for name, value in vars(self).items() if value is not None} - {"type"}
         if missing := required - given:
             raise ValueError(f"{self.type} needs {', '.join(sorted(missing))}")
         if extra := given - required - optional:

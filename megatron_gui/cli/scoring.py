@@ -1,5 +1,6 @@
 """The commands that score models."""
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -41,6 +42,7 @@ def eval_(
     from megatron_gui.evaluation.policy import Setup
     from megatron_gui.evaluation.run import Request, score_model, score_predictions
 
+    gc.set_threshold(100_000)  # Every case stays alive to the end, so frequent collections only cost time.
     request = Request(benchmark, data, images, pairs("--set", settings), name, sys.stderr.isatty())
     if predictions and not (model or server or every_checkpoint or wandb):
         return _show(score_predictions(request, predictions, out), as_json)

@@ -1,6 +1,6 @@
 """All that the rules find in a video, in order, with each change on the screen explained only once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from data_prep.mining.pixels.clicks import find_clicks
 from data_prep.mining.pixels.evidence import BODY, Guess, Response, Rest, find_responses, find_rests
@@ -9,7 +9,7 @@ from data_prep.mining.pixels.watching import Watched
 from data_prep.records.actions import Action
 from data_prep.records.geometry import Size
 from data_prep.video.events import is_major
-from data_prep.video.places import gap
+from data_prep.video.places import distance, gap
 
 ECHO = 0.7  # Seconds for which the screen may go on answering an action.
 SLOW_ANSWER = 2.0
@@ -39,10 +39,22 @@ def find_actions(watched: Watched) -> list[Guess]:
         r.time for g in guesses for r in between(responses, g.start, g.stop + (ECHO if g.confidence > 0.5 else 0))
     }
     left = [response for response in responses if response.time not in explained]
-    clicks = [_unless_by_key(click, guesses, rests) for click in find_clicks(rests, left, size)]
+    clicks = [_unless_by_key(click, guesses, rests) for click in _once(find_clicks(rests, left, size), size)]
     guesses += [click for click in clicks if not any(_is_grip(click, guess) for guess in guesses)]
     guesses += _silent_clicks(guesses, rests, size)
     return sorted(guesses + _unexplained(guesses, left), key=lambda guess: guess.start)
+
+
+def _once(clicks: Iterable[Guess], size: Size) -> list[Guess]:
+    """The tracker can lose the cursor when the screen changes under it, and then one click has two rests."""
+    kept: list[Guess] = []
+    for click in clicks:
+        points = [guess.action.point for guess in (*kept[-1:], click) if guess.action and guess.action.point]
+        if len(points) == 2 and click.start - kept[-1].stop < ECHO and distance(points[0], points[1], size) < BODY / 2:
+            kept[-1] = kept[-1]._replace(stop=click.stop, confidence=max(kept[-1].confidence, click.confidence))
+        else:
+            kept.append(click)
+    return kept
 
 
 def _is_grip(click: Guess, guess: Guess) -> bool:

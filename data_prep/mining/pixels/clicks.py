@@ -8,7 +8,9 @@ from data_prep.records.actions import Action
 from data_prep.records.geometry import Box, Point, Size
 from data_prep.video.places import around, distance, gap
 
-LARGE = 0.02  # Of the screen.
+DOUBTFUL = 0.3
+LARGE, THUMB = 0.02, 0.005  # Of the screen.
+FAINT = 0.2  # Of a change. A hover shade has less ink than this.
 # Seconds.
 HOVER = 0.1  # A hover effect begins within this time of the cursor's arrival,
 FADE = 0.35  # and is over within this.
@@ -19,7 +21,8 @@ PATIENCE = 3.0  # A change after a longer rest more likely came from the keyboar
 # Shares of the diagonal.
 UNDER = 0.004
 TOOLTIP_HEIGHT = 0.04
-MENU_CORNER = 0.0105
+MENU_CORNER, MENU_MARGIN = 0.0105, 0.03
+LEVEL = 0.004
 # Shares of the height.
 MENU_BARS = 0.15  # A menu that opens this high more likely drops from a bar.
 STATUS_BAR = 0.94
@@ -34,6 +37,8 @@ def find_clicks(rests: Sequence[Rest], responses: Sequence[Response], size: Size
             elif confidence := _confidence(rest, burst, size, again=last is not None):
                 yield from [last] if last else []
                 kind = "right_click" if _is_context_menu(burst, rest.point, size) else "click"
+                if kind == "click" and _may_be_another(burst, rest, following, size):
+                    confidence = min(confidence, DOUBTFUL)
                 start = max(burst[0].time - LATENCY, rest.start)
                 last = Guess(start, burst[-1].time, Action(type=kind, point=rest.point), confidence)
         if last is None or last.confidence < 0.5:
@@ -80,7 +85,7 @@ def _confidence(rest: Rest, burst: Sequence[Response], size: Size, again: bool) 
     boxes = [patch.box for response in burst for patch in response.patches]
     if again or waited > PATIENCE or not rest.start:
         pressed = _is_pressed(burst[0], rest.point, size) and len(burst) > 1
-        return 0.55 if pressed else 0.3 if major else 0.0
+        return 0.55 if pressed else DOUBTFUL if major else 0.0
     if major:
         return 0.95 if nearest < BODY else 0.8
     if waited > 0.3 and all(_is_tooltip(patch.box, rest.point, size) for r in burst for patch in r.patches):
@@ -89,7 +94,23 @@ def _confidence(rest: Rest, burst: Sequence[Response], size: Size, again: bool) 
         return 0.85
     if any(box.y1 - 0.01 < rest.point.y < box.y2 + 0.01 for box in boxes):  # A label and its switch.
         return 0.75
-    return 0.55 if sum(patch.ink for r in burst for patch in r.patches) > 0.002 else 0.3
+    return 0.55 if sum(patch.ink for r in burst for patch in r.patches) > 0.002 else DOUBTFUL
+
+
+def _may_be_another(burst: Sequence[Response], rest: Rest, following: Rest | None, size: Size) -> bool:
+    """A late hover effect, the grip on a slider, or a context menu of which compression has left only the words."""
+    patches, point = [patch for response in burst for patch in response.patches], rest.point
+    box, area = around(patch.box for patch in patches), sum(patch.area for patch in patches)
+    width, height = extent(box, size)
+    corner = min(distance(Point(box.x1, y), point, size) for y in (box.y1, box.y2))
+    if corner < MENU_MARGIN and box.x1 > point.x - UNDER and point.y > MENU_BARS and width < 0.3 and height > 0.04:
+        return True
+    if any(response.major for response in burst):
+        return False
+    slides = following and distance(point, following.point._replace(x=point.x), size) < LEVEL
+    grips = slides and len(burst) == 1 and area < THUMB and _is_pressed(burst[0], point, size)
+    shades_once = len(burst) <= 2 and sum(patch.ink for patch in patches) < FAINT * area  # A press also shades back.
+    return bool(grips or shades_once)
 
 
 def _is_large(response: Response) -> bool:

@@ -70,7 +70,7 @@ def osworld_g_cases(item: Item, context: Context) -> Iterator[Case]:
 def _click(box: Box) -> Action:
     left, top, right, bottom = *map(min, box[:2], box[2:]), *map(max, box[:2], box[2:])
     shown = Box.clipped(left, top, right - left, bottom - top)
-    return Action.model_construct(type="click", point=shown.centre, box=shown)
+    return Action(type="click", point=shown.centre, box=shown)
 
 
 @cache
