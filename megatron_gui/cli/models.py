@@ -20,7 +20,7 @@ def demo(out: Out) -> None:
 
 def init(
     folder: Path,
-    preset: Annotated[str, Option(help="tiny or bench.")] = "tiny",
+    preset: Annotated[str, Option(help="tiny, small or bench.")] = "tiny",
     seed: int = 0,
 ) -> None:
     """Write a small Hugging Face model with random weights, a tokenizer and a processor."""

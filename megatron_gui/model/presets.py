@@ -21,7 +21,6 @@ from megatron_gui.model.hugging_face import TensorInfo, write_weights
 from megatron_gui.model.shape import CLIP_MEAN, CLIP_STD, EMBEDDING, ModelShape
 
 HERE = Path(__file__).parent
-# Transformers rebuilds every Qwen tokenizer with this pattern, so the file must have the same one.
 
 
 class Preset(NamedTuple):
@@ -57,12 +56,19 @@ def tower_config(depth: int, width: int, ffn: int, heads: int, full: list[int]) 
 
 
 QWEN_PIXELS = {"image_mean": CLIP_MEAN, "image_std": CLIP_STD, "min_pixels": 3136, "max_pixels": 12_845_056}
+# For learning from nothing in minutes: white pixels become zero, and the rotary angles suit small screens.
+SMALL_PIXELS = QWEN_PIXELS | {"image_mean": [1.0] * 3, "image_std": [0.25] * 3, "max_pixels": 256 * 28 * 28}
 PRESETS = {
-    # Made to learn from nothing in minutes: white pixels become zero, and the rotary angles suit small screens.
     "tiny": Preset(
         decoder_config(2, 128, 256, (4, 2), 640, [2, 7, 7], theta=30.0),
         tower_config(2, 32, 64, 2, full=[1]),
-        QWEN_PIXELS | {"image_mean": [1.0] * 3, "image_std": [0.25] * 3, "max_pixels": 256 * 28 * 28},
+        SMALL_PIXELS,
+    ),
+    # Enough to tell one button's label from another's.
+    "small": Preset(
+        decoder_config(3, 128, 256, (2, 2), 640, [2, 10, 20], theta=100.0),
+        tower_config(2, 64, 128, 2, full=[1]),
+        SMALL_PIXELS,
     ),
     # The 7B's proportions between tower, decoder and head.
     "bench": Preset(
@@ -137,6 +143,7 @@ def _small_tokenizer() -> Tokenizer:
     texts.append(dialect.render_point(point, "the", size))
     tokenizer = Tokenizer(models.BPE())
     tokenizer.normalizer = normalizers.NFC()
+    # Transformers rebuilds every Qwen tokenizer with this pattern, so the file must have the same one.
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
         [pre_tokenizers.Split(Regex(QWEN_SPLIT), "isolated"), pre_tokenizers.ByteLevel(False, use_regex=False)]
     )
