@@ -70,7 +70,7 @@ class _Performer:
     def __init__(self, made, container, seed, pauses):
         self.made, self.container, self.random, self.pauses = made, container, random.Random(seed), pauses
         self.stream = container.add_stream("libx264", FPS, {"crf": "23", "preset": "ultrafast", "threads": "1"})
-        self.stream.width, self.stream.height = made.size
+        self.stream.codec_context.width, self.stream.codec_context.height = made.size
         self.font = ImageFont.load_default(made.size.height // 26)
         self.position, self.shown = Point(0.5, 0.9), None
         self.turn_page()

@@ -50,7 +50,7 @@ def write_clip(video: Video, spans: Sequence[Span], path: Path, fps: int = 4, lo
     size = Size(*(max(round(side * scale / 2), 1) * 2 for side in video.size))
     with replacing(path) as scratch, av.open(str(scratch), "w", "mp4", {"fflags": "+bitexact"}) as container:
         stream = container.add_stream("libx264", fps, {"crf": "26", "preset": "superfast", "threads": "1"})
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         place = 0
         for number, source in video.decode(sorted(repeats)):
             frame = av.VideoFrame.from_image(video.image(source, size)).reformat(format="yuv420p")

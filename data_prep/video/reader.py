@@ -147,7 +147,7 @@ class Video:
                 streams = [s for s in container.streams.video if not s.disposition & s.disposition.attached_pic]
                 if not streams or streams[0].codec_context is None:
                     raise InputError(f"{self.path} holds no video that FFmpeg can decode")
-                if streams[0].width * streams[0].height > MAX_PIXELS:
+                if streams[0].codec_context.width * streams[0].codec_context.height > MAX_PIXELS:
                     raise InputError(f"{self.path} has frames larger than the limit of 8192 x 8192; scale it down")
                 # Videos are spread over processes, and one thread also reports damage the same way every time.
                 streams[0].codec_context.thread_count = 1

@@ -60,7 +60,7 @@ def test_a_metadata_student_replaces_its_teacher(tmp_path, model):
 def write_shade(path, level):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 1)
-        stream.width = stream.height = 56
+        stream.codec_context.width = stream.codec_context.height = 56
         frame = av.VideoFrame.from_image(Image.new("RGB", (56, 56), (level,) * 3))
         container.mux([*stream.encode(frame), *stream.encode()])
 

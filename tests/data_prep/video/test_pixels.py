@@ -32,7 +32,7 @@ def made(tmp_path_factory):
 def watched(path, frames):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 15, {"crf": "24", "preset": "ultrafast", "threads": "1"})
-        stream.width, stream.height = SIZE
+        stream.codec_context.width, stream.codec_context.height = SIZE
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(frame))))
         container.mux(stream.encode())

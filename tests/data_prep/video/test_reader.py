@@ -48,8 +48,10 @@ def write(path, times=STEADY, codec="libx264", size=(192, 108), start=0.0, turns
     muxer = {"movflags": "faststart"} if path.suffix == ".mp4" else {}
     with av.open(str(path), "w", options=muxer) as container:
         stream = container.add_stream(codec, 10, OPTIONS.get(codec, {}))
-        stream.width, stream.height = size[::-1] if turns % 2 else (size[0] // squeeze, size[1])
-        stream.pix_fmt = "yuv420p" if depth == 8 else "yuv444p10le"
+        stream.codec_context.width, stream.codec_context.height = (
+            size[::-1] if turns % 2 else (size[0] // squeeze, size[1])
+        )
+        stream.codec_context.pix_fmt = "yuv420p" if depth == 8 else "yuv444p10le"
         stream.codec_context.time_base = Fraction(1, 10 if path.suffix == ".avi" else 1000)
         stream.codec_context.sample_aspect_ratio = Fraction(squeeze)
         if sound:

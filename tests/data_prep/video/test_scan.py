@@ -15,7 +15,7 @@ def film(path, frames, crf=23):
         stream = container.add_stream("libx264", 10, {"crf": str(crf), "preset": "veryfast", "g": "20", "threads": "1"})
         for number, pixels in enumerate(frames):
             if not number:
-                stream.height, stream.width = pixels.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
         container.mux(stream.encode())
     return scan(Video(path))
