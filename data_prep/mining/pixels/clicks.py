@@ -23,6 +23,7 @@ UNDER = 0.004
 TOOLTIP_HEIGHT = 0.04
 MENU_CORNER, MENU_MARGIN = 0.0105, 0.03
 LEVEL = 0.004
+TWO_ROWS = 0.08
 # Shares of the height.
 MENU_BARS = 0.15  # A menu that opens this high more likely drops from a bar.
 STATUS_BAR = 0.94
@@ -109,7 +110,8 @@ def _may_be_another(burst: Sequence[Response], rest: Rest, following: Rest | Non
         return False
     slides = following and distance(point, following.point._replace(x=point.x), size) < LEVEL
     grips = slides and len(burst) == 1 and area < THUMB and _is_pressed(burst[0], point, size)
-    shades_once = len(burst) <= 2 and sum(patch.ink for patch in patches) < FAINT * area  # A press also shades back.
+    # A press also shades back, and a selection clears another further off.
+    shades_once = len(burst) <= 2 and height < TWO_ROWS and sum(patch.ink for patch in patches) < FAINT * area
     return bool(grips or shades_once)
 
 
