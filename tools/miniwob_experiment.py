@@ -1,4 +1,4 @@
-"""Close the loop on MiniWoB++ with the small preset, or run the objective ablation at that scale.
+"""Close the loop on MiniWoB++ with the small preset, or run the objective ablation with the tiny one.
 
     python -m tools.miniwob_experiment loop FOLDER
     python -m tools.miniwob_experiment ablation FOLDER
@@ -18,6 +18,7 @@ from megatron_gui.evaluation.live.browser import Task
 from megatron_gui.evaluation.live.miniwob import OPTIONS, TASKS
 from tools.commands import run
 from tools.miniwob_expert import best_blind_clicks
+from tools.miniwob_labels import write_labels
 from tools.record_miniwob import record
 
 DEMONSTRATIONS = dict(zip(TASKS, (4000, 800, 300, 1200, 2400), strict=True))
@@ -26,25 +27,34 @@ VARIANTS = {"full": [], **{f"without-{name}": [f"objectives.{name}=0"] for name 
 SHORT = ["--max-new-tokens", 48]
 
 
-def prepare(folder: Path, shards: str, *options: str) -> str:
+def prepare(folder: Path, preset: str) -> Path:
     for name, count in DEMONSTRATIONS.items():
         record(folder / "records", name, count)
-    if not (model := folder / "untrained").exists():
-        run("init", model, "--preset", "small")
-    run("pack", folder / "records", "--out", folder / shards, "--model", model, "--seq-len", 1024, *options)
-    return f"data.path={folder / shards}"
+    if not (folder / preset).exists():
+        run("init", folder / preset, "--preset", preset)
+    return folder / preset
 
 
-def train(folder: Path, name: str, *overrides: str) -> Path:
-    paths = f"model.path={folder / 'untrained'}", f"run.dir={folder / name}"
-    run("train", "recipe=demo", "wandb.mode=disabled", "parallel.dp=1", *paths, *overrides)
-    return folder / name
+def pack(records: Path, model: Path, *options: str) -> Path:
+    shards = model.with_name(f"{model.name}-{records.name}")
+    run("pack", records, "--out", shards, "--model", model, "--seq-len", 1024, *options)
+    return shards
+
+
+def train(folder: Path, *overrides: str) -> Path:
+    run("train", "recipe=demo", "wandb.mode=disabled", "parallel.dp=1", f"run.dir={folder}", *overrides)
+    return folder
 
 
 def loop(folder: Path, steps: int, episodes: int) -> None:
-    data = prepare(folder, "loop-shards", "--rate", "traj=0")
+    """First it learns to find buttons, and then to read them too."""
+    untrained = prepare(folder, "small")
+    write_labels(folder / "records", folder / "labels")
+    shown, labels = pack(folder / "records", untrained, "--rate", "traj=0"), pack(folder / "labels", untrained)
+    first = train(folder / "clicks", f"model.path={untrained}", f"data.path={shown}", f"train.steps={steps}")
+    mixture = f"data.path=[{shown},{labels}]", "data.weights=[4,1]", "optim.lr=1e-3", f"train.steps={steps * 3 // 5}"
     live = ["--set", f"episodes={episodes}", "--set", "steps=2", "--dialect", "video2gui", *SHORT]
-    for model in (train(folder, "loop", data, f"train.steps={steps}"), folder / "untrained"):
+    for model in (train(folder / "reading", f"model.path={first}", *mixture), first, untrained):
         run("eval", "miniwob", "--model", model, "--out", folder / "live" / model.name, *live)
     for name in TASKS:
         print(f"best blind policy, {name}: {blind_success(name, episodes):.3f}", flush=True)
@@ -63,14 +73,16 @@ def blind_success(name: str, episodes: int) -> float:
 def ablation(folder: Path, steps: int, episodes: int) -> None:
     for name in TASKS:
         record(folder / "held-out", name, episodes, FIRST_UNSEEN_SEED)
+    untrained = prepare(folder, "tiny")
+    paths = f"model.path={untrained}", f"data.path={pack(folder / 'records', untrained)}"
     runs = [(variant, seed) for variant in VARIANTS for seed in range(3)]
-    run("compare", *run_units(partial(_variant, folder, prepare(folder, "ablation-shards"), steps), runs, None))
+    run("compare", *run_units(partial(_variant, folder, paths, steps), runs, None))
 
 
-def _variant(folder: Path, data: str, steps: int, which: tuple[str, int]) -> Path:
+def _variant(folder: Path, paths: tuple[str, str], steps: int, which: tuple[str, int]) -> Path:
     variant, seed = which
-    settings = [data, f"train.steps={steps}", f"train.seed={seed}", "objectives.traj=1", *VARIANTS[variant]]
-    model = train(folder, f"{variant}-seed{seed}", *settings)
+    settings = [*paths, f"train.steps={steps}", f"train.seed={seed}", "objectives.traj=1", *VARIANTS[variant]]
+    model = train(folder / f"{variant}-seed{seed}", *settings)
     run("eval", "records", "--data", folder / "held-out", "--model", model, "--batch", 128, *SHORT)
     return model
 
