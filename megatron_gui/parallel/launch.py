@@ -60,7 +60,7 @@ def start_ranks(work: Callable[[Seat], Result], ranks: int, on_gpu: bool) -> lis
         for rank in range(ranks):
             reader, writer = context.Pipe(duplex=False)
             seat = Seat(rank, ranks, rank, ranks, f"file://{scratch}/rendezvous")
-            processes[reader] = context.Process(target=_run_rank, args=(work, seat, writer))
+            processes[reader] = context.Process(target=_run_rank, args=(work, seat, dict(os.environ), writer))
             processes[reader].start()
             writer.close()
         try:
@@ -95,10 +95,11 @@ def _collect(processes: dict[Connection, Any]) -> list[Any]:
     return [results[reader] for reader in processes]
 
 
-def _run_rank(work: Callable[[Seat], Any], seat: Seat, results: Connection) -> None:
+def _run_rank(work: Callable[[Seat], Any], seat: Seat, environment: dict[str, str], results: Connection) -> None:
     die_with_parent()
     stopping.listen()
     results.send(("listening", None))
+    os.environ.update(environment)  # The fork server has that of the first run which this process started.
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     torch.set_num_threads(max(1, available_cores() // seat.local_ranks))
     try:

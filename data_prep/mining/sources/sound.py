@@ -47,7 +47,7 @@ def add_sound(silent: Path, samples: np.ndarray, path: Path) -> None:
     with av.open(str(silent)) as source, av.open(str(path), "w", "mp4") as container:
         picture = container.add_stream_from_template(source.streams.video[0])
         sound = container.add_stream("aac", RATE, layout="mono")
-        sound.bit_rate = 32_000
+        sound.codec_context.bit_rate = 32_000
         for packet in source.demux(video=0):
             if packet.dts is not None:
                 packet.stream = picture
