@@ -18,7 +18,6 @@ from megatron_gui.evaluation.live.browser import Task
 from megatron_gui.evaluation.live.miniwob import OPTIONS, TASKS
 from tools.commands import run
 from tools.miniwob_expert import best_blind_clicks
-from tools.miniwob_labels import write_labels
 from tools.record_miniwob import record
 
 DEMONSTRATIONS = dict(zip(TASKS, (4000, 800, 300, 1200, 2400), strict=True))
@@ -47,14 +46,10 @@ def train(folder: Path, *overrides: str) -> Path:
 
 
 def loop(folder: Path, steps: int, episodes: int) -> None:
-    """First it learns to find buttons, and then to read them too."""
     untrained = prepare(folder, "small")
-    write_labels(folder / "records", folder / "labels")
-    shown, labels = pack(folder / "records", untrained, "--rate", "traj=0"), pack(folder / "labels", untrained)
-    first = train(folder / "clicks", f"model.path={untrained}", f"data.path={shown}", f"train.steps={steps}")
-    mixture = f"data.path=[{shown},{labels}]", "data.weights=[4,1]", "optim.lr=1e-3", f"train.steps={steps * 3 // 5}"
+    paths = f"model.path={untrained}", f"data.path={pack(folder / 'records', untrained, '--rate', 'traj=0')}"
     live = ["--set", f"episodes={episodes}", "--set", "steps=2", "--dialect", "video2gui", *SHORT]
-    for model in (train(folder / "reading", f"model.path={first}", *mixture), first, untrained):
+    for model in (train(folder / "clicks", *paths, f"train.steps={steps}"), untrained):
         run("eval", "miniwob", "--model", model, "--out", folder / "live" / model.name, *live)
     for name in TASKS:
         print(f"best blind policy, {name}: {blind_success(name, episodes):.3f}", flush=True)

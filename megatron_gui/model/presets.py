@@ -64,7 +64,7 @@ PRESETS = {
         tower_config(2, 32, 64, 2, full=[1]),
         SMALL_PIXELS,
     ),
-    # Enough to tell one button's label from another's.
+    # For several tasks at once, with prompts of several lengths.
     "small": Preset(
         decoder_config(3, 128, 256, (2, 2), 640, [2, 10, 20], theta=100.0),
         tower_config(2, 64, 128, 2, full=[1]),
