@@ -103,8 +103,7 @@ def _may_be_another(burst: Sequence[Response], rest: Rest, following: Rest | Non
     patches, point = [patch for response in burst for patch in response.patches], rest.point
     box, area = around(patch.box for patch in patches), sum(patch.area for patch in patches)
     width, height = extent(box, size)
-    corner = min(distance(Point(box.x1, y), point, size) for y in (box.y1, box.y2))
-    if corner < MENU_MARGIN and box.x1 > point.x - UNDER and point.y > MENU_BARS and width < 0.3 and height > 0.04:
+    if _hangs_from(box, point, size, MENU_MARGIN) and box.x1 > point.x - UNDER and width < 0.3 and height > 0.04:
         return True
     if any(response.major for response in burst):
         return False
@@ -135,5 +134,9 @@ def _is_context_menu(burst: Sequence[Response], point: Point, size: Size) -> boo
     if sum(patch.area for response in burst for patch in response.patches) < 0.4 * box.area:
         return False
     width, height = extent(box, size)
-    corner = min(distance(Point(box.x1, y), point, size) for y in (box.y1, box.y2))
-    return corner < MENU_CORNER and point.y > MENU_BARS and 0.05 < width < 0.3 and height > 0.05
+    return _hangs_from(box, point, size, MENU_CORNER) and 0.05 < width < 0.3 and height > 0.05
+
+
+def _hangs_from(box: Box, point: Point, size: Size, reach: float) -> bool:
+    """A left corner is within `reach` of the point, and the point is below the menu bars."""
+    return point.y > MENU_BARS and min(distance(Point(box.x1, y), point, size) for y in (box.y1, box.y2)) < reach
