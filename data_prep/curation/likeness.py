@@ -26,15 +26,15 @@ _NOT_LABELS = {"id", "source", "app", "image", "images", "time"}
 
 
 def thumbnail(path: Path) -> np.ndarray:
-    grey = read_pixels(path, at_least=Size(16 * SIDE, 16 * SIDE)).convert("F")
-    return np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BILINEAR)).round().astype(np.uint8).ravel()
+    grey = read_pixels(path, at_least=Size(16 * SIDE, 16 * SIDE)).convert("L")
+    return np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BILINEAR)).ravel()
 
 
 def changed_cells(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (np.abs(a.astype(np.int16) - b) > NOISE).sum(-1)
 
 
-def label_digest(record: Record) -> bytes:
+def label_digest(record: Record) -> str:
     """Of all that a record teaches but its pixels, with coordinates to three places."""
 
     def labels(value: Any) -> Any:
@@ -44,7 +44,8 @@ def label_digest(record: Record) -> bytes:
             return list(map(labels, value))
         return round(value, 3) if isinstance(value, float) else value
 
-    return hashlib.sha256(json.dumps(labels(record.model_dump(mode="json", exclude_none=True))).encode()).digest()[:16]
+    text = json.dumps(labels(record.model_dump(mode="json", exclude_none=True)))
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 class Benchmark:
@@ -59,7 +60,9 @@ class Benchmark:
         for start in range(0, len(thumbnails), 256):
             some = thumbnails[start : start + 256].astype(np.float32) - 128
             distances = np.square(some).sum(1)[:, None] + self._squares - 2 * some @ self._centred.T
-            for row, near in enumerate(distances <= CELLS * FAR_APART**2, start):
-                same = np.flatnonzero(near)[changed_cells(self._thumbnails[near], thumbnails[row]) <= BENCHMARK_CELLS]
-                found[row] = self._names[same[0]] if len(same) else None
+            close = distances <= CELLS * FAR_APART**2
+            for row in np.flatnonzero(close.any(1)):
+                near = np.flatnonzero(close[row])
+                same = near[changed_cells(self._thumbnails[near], thumbnails[start + row]) <= BENCHMARK_CELLS]
+                found[start + row] = self._names[same[0]] if len(same) else None
         return found

@@ -1,39 +1,30 @@
 """`curate`: look at every screenshot in parallel, then pass once through the records in order and sort them."""
 
-import hashlib
 import sqlite3
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
 
 from data_prep.curation.duplicates import Kept
-from data_prep.curation.likeness import CELLS, Benchmark, label_digest, thumbnail
+from data_prep.curation.likeness import Benchmark, thumbnail
+from data_prep.curation.looking import WORK, Looked, Looker
 from data_prep.errors import InputError, reason
 from data_prep.jobs.atomic import replacing
 from data_prep.jobs.lock import own_folder
-from data_prep.jobs.markers import Watched, once
 from data_prep.jobs.runner import LOCAL, Runner
-from data_prep.records.archives import stored_in
 from data_prep.records.jsonl import read_lines, record_files, to_line
 from data_prep.records.paths import moved
 from data_prep.records.rejects import Reject, rejects_folder
-from data_prep.records.schema import Record, Trajectory
 from data_prep.records.units import Unit, plan_units
 
-WORK, NAME = "curation", "records.jsonl"
+NAME = "records.jsonl"
 UNIT_IMAGES = 1024
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp")
-GROUP_KEYS = ("video", "episode", "url")
-
-
-class Looked(BaseModel):
-    unusable: dict[int, str]  # By the line's place in its unit.
 
 
 def curate(
@@ -47,7 +38,7 @@ def curate(
     with own_folder(out, WORK, "a folder of curated records"), ExitStack() as stack:
         parts = runner.map(_thumbnails, _batches(screens), "benchmarks", out / WORK)
         benchmark = Benchmark(list(map(str, screens)), np.array([one for part in parts for one in part], np.uint8))
-        looked = runner.map(partial(_look, out / WORK), units, "curating", out / WORK)
+        looked = runner.map((looker := Looker(out)).look, units, "curating", out / WORK)
         scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=out, prefix="."))
         kept = Kept(stack.enter_context(closing(sqlite3.connect(Path(scratch, "kept.sqlite")))))
         folders = {"train": out, "validation": out / "validation", "rejected": rejects_folder(out)}
@@ -56,61 +47,32 @@ def curate(
             for name, folder in folders.items()
         }
         for unit, seen in zip(units, looked, strict=True):
-            for fate, line in _sort(unit, seen, out, kept, benchmark, validation):
+            for fate, line in _sort(unit, seen, looker, kept, benchmark, validation):
                 totals[fate] += 1
                 writers[fate if fate in writers else "rejected"].write(line)
     return dict(totals)
 
 
 def _sort(
-    unit: Unit, seen: Looked, out: Path, kept: Kept, benchmark: Benchmark, validation: float
+    unit: Unit, looked: Looked, looker: Looker, kept: Kept, benchmark: Benchmark, validation: float
 ) -> Iterator[tuple[str, str]]:
-    path = out / WORK / f"{unit.name}.npy"
-    thumbnails, stop = np.load(path), 0
-    leaks = benchmark.match(thumbnails)
-    for number, line in enumerate(unit.lines()):
+    """The one part that runs in a single process, so it parses no record that goes to training."""
+    path, records, stop = looker.thumbnails(unit), looker.records(unit), 0
+    leaks = benchmark.match(np.load(path))
+    for line, seen in zip(unit.lines(), looked.lines, strict=True):
         reject = partial(Reject, file=str(line.path), line=line.number)
-        if number in seen.unusable:
-            yield "rejected", reject(reason=seen.unusable[number]).to_line()
+        if isinstance(seen, str):
+            yield "rejected", reject(reason=seen).to_line()
             continue
-        record = line.record()
-        start, stop = stop, stop + len(record.images)
+        text, start, stop = next(records), stop, stop + seen.images
         if leak := next(filter(None, leaks[start:stop]), None):
             yield "benchmark_screens", reject(reason=f"it shows the benchmark screen {leak}").to_line()
-        elif first := kept.original(label_digest(record), path, start, stop - start, f"{line.path}:{line.number}"):
+        elif first := kept.original(seen.labels, path, start, seen.images, f"{line.path}:{line.number}"):
             yield "duplicates", reject(reason=f"it repeats {first}").to_line()
-        elif int.from_bytes(hashlib.sha256(_group(record, thumbnails[start:stop])).digest()[:6]) < validation * 2**48:
-            yield "validation", to_line(moved(record, line.path.parent, out / "validation"))
+        elif seen.draw < validation:
+            yield "validation", to_line(moved(line.record(), line.path.parent, looker.out / "validation"))
         else:
-            yield "train", to_line(moved(record, line.path.parent, out))
-
-
-def _group(record: Record, thumbnails: np.ndarray) -> bytes:
-    """What must stay on one side of the split: a video, an episode, an article, or else a screenshot."""
-    source = record.source if isinstance(record.source, dict) else {}
-    if key := next((key for key in GROUP_KEYS if source.get(key) is not None), None):
-        return str(source[key]).encode()
-    return record.id.encode() if isinstance(record, Trajectory) or not len(thumbnails) else thumbnails[0].tobytes()
-
-
-def _look(work: Path, unit: Unit) -> Looked:
-    path = work / f"{unit.name}.npy"
-
-    def look(watched: Watched) -> Looked:
-        found, unusable, cached = [], {}, cache(thumbnail)
-        for number, line in enumerate(unit.lines()):
-            try:
-                images = [line.path.parent / image for image in line.record().images]
-                for image in images:
-                    watched.add(stored_in(image))
-                found += list(map(cached, images))
-            except ValueError as error:
-                unusable[number] = reason(error)
-        with replacing(path) as scratch, scratch.open("wb") as file:
-            np.save(file, np.array(found, np.uint8).reshape(-1, CELLS))
-        return Looked(unusable=unusable)
-
-    return once(path.with_suffix(".json"), unit.digest, [path], Looked, look)
+            yield "train", text
 
 
 def _screens(source: Path) -> list[Path]:

@@ -84,7 +84,8 @@ def opened(source: bytes | Path, name: object) -> Iterator[Image.Image]:
 
 def upright_rgb(image: Image.Image) -> Image.Image:
     """Apply the EXIF orientation, keep the top 8 of 16 bits, and put transparent parts on white."""
-    image = ImageOps.exif_transpose(image)
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:  # Otherwise it would only copy.
+        image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):
         image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
