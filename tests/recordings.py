@@ -67,7 +67,8 @@ class Recording:
 
 
 class _Performer:
-    def __init__(self, made, container, seed, pauses):
+    def __init__(self, made, container, seed, pauses, echo):
+        self.echo = echo
         self.made, self.container, self.random, self.pauses = made, container, random.Random(seed), pauses
         self.stream = container.add_stream("libx264", FPS, {"crf": "23", "preset": "ultrafast", "threads": "1"})
         self.stream.codec_context.width, self.stream.codec_context.height = made.size
@@ -162,7 +163,7 @@ class _Performer:
             for kind, delay in (("press", 0.0), ("release", 0.05)):
                 self.log(kind, delay, name="space" if letter == " " else letter)
             self.show()
-            self.typed += letter
+            self.typed += letter if self.echo is None else self.echo
             self.paint()
         self.finish(action)
 
@@ -194,12 +195,15 @@ class _Performer:
                 )
 
 
-def make_recording(path, seconds=30, seed=0, size=(640, 360), pauses=True):
-    """Write the video, which lasts at least `seconds` and ends with the action then under way."""
+def make_recording(path, seconds=30, seed=0, size=(640, 360), pauses=True, echo=None):
+    """Write the video, which lasts at least `seconds` and ends with the action then under way.
+
+    With `echo`, the field shows that for every key.
+    """
     made = Recording(Path(path), Size(*size))
     made.path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
-        performer = _Performer(made, container, seed, pauses)
+        performer = _Performer(made, container, seed, pauses, echo)
         performer.log("move")
         performer.show(FPS)
         while performer.now <= seconds - 3:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi", ".flv")
 COMPANIONS = ("metadata.json", "task_name.json", "README.md")
 MAX_STRETCH = 0.02  # A video of another shape than the screen shows only part of it, or has bars.
+WITHHELD = "********"
 VERBS = {"click": "Click", "double_click": "Double-click", "right_click": "Right-click", "drag": "Drag"}
 
 
@@ -57,7 +58,16 @@ class Recording:
                 f"{len(gestures) - len(filmed)} of {len(gestures)} actions fall outside the video, which lasts "
                 f"{self.video.duration:.0f} s; check video_start_timestamp in metadata.json"
             )
+        self._withhold_secrets(filmed)
         return filmed
+
+    def _withhold_secrets(self, gestures: list[Gesture]) -> None:
+        from data_prep.video.masking import is_masked
+
+        ends = [*(gesture.start for gesture in gestures), self.video.duration][1:]
+        for gesture, end in zip(gestures, ends, strict=True):
+            if is_masked(self.video, gesture.parameters.get("text", ""), gesture.start, gesture.stop, end):
+                gesture.parameters["text"], gesture.partial = WITHHELD, True
 
     @cached_property
     def video(self) -> "Video":

@@ -36,6 +36,18 @@ def test_steps_are_the_logged_actions_on_the_screen_before_the_cursor_set_out(re
         assert np.abs(np.array(Image.open(truth.parent / step.image), int) - frame).mean() < 1.5
 
 
+@pytest.mark.parametrize("echo", ["*", "·", ""])
+def test_typing_that_the_screen_hid_is_withheld(tmp_path, echo):
+    made = make_recording(tmp_path / "in" / "video.mp4", 30, seed=3, size=(1280, 720), pauses=False, echo=echo)
+    made.write_log()
+    (made.path.parent / "README.md").write_text("Sign in")
+    [line] = read_lines(import_dataset("recording", made.path.parent, tmp_path / "out").path)
+    secrets = [action.text for action in made.actions if action.text]
+    typed = [(step.action.text, step.context_only) for step in line.record().steps if step.action.type == "type"]
+    assert secrets and typed == [("********", True)] * len(secrets)
+    assert not any(secret.encode() in line.content for secret in secrets)
+
+
 def change(path, **fields):
     path.write_text(json.dumps(json.loads(path.read_text()) | fields))
 
