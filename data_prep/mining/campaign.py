@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from data_prep.errors import InputError
+from data_prep.jobs.markers import file_state
 from data_prep.mining.annotators.annotator import Annotator
 from data_prep.mining.annotators.base import Deferred, Halt, digest
 from data_prep.mining.annotators.ledger import Ledger
@@ -45,7 +46,7 @@ class Campaign:
     def fingerprint(self, *more: Any) -> str:
         models = {stage: self.settings.annotator(stage).decisive() for stage in self.stages}
         folders = (self.settings.metadata.student, self.settings.quality.student)
-        students = [stamp(path) for folder in folders if folder for path in sorted(folder.glob("*.safetensors"))]
+        students = [file_state(path) for folder in folders if folder for path in sorted(folder.glob("*.safetensors"))]
         return digest([self.name, self.settings.decisive(), models, students, *more])
 
     def annotator(self, stage: str) -> Annotator:
@@ -107,7 +108,3 @@ class Campaign:
         if errors:
             raise min(errors.values(), key=lambda error: isinstance(error, Deferred))
         return [results[place] for place in range(len(results))]
-
-
-def stamp(path: Path | None) -> tuple[int, int] | None:
-    return (path.stat().st_size, path.stat().st_mtime_ns) if path and path.exists() else None

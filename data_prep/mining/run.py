@@ -149,7 +149,7 @@ def _plan(found: Iterable[Found], campaign: Campaign, tally: Tally) -> list[Sele
                 tally.counts["sources"] += 1
                 if isinstance(item, Reject):
                     tally.counts.update(failed=1, rejected=1)
-                    rejects.write(item.model_dump_json(exclude_none=True) + "\n")
+                    rejects.write(item.to_line())
                 else:
                     yield item
 

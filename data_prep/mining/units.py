@@ -9,9 +9,10 @@ from typing import NamedTuple
 from pydantic import Field, ValidationError
 
 from data_prep.errors import InputError, reason
-from data_prep.jobs.atomic import write_text
+from data_prep.jobs.atomic import write_or_remove, write_text
+from data_prep.jobs.markers import file_state
 from data_prep.mining.annotators.base import BadReply, Deferred, Halt, Refused, Unanswered
-from data_prep.mining.campaign import Campaign, stamp
+from data_prep.mining.campaign import Campaign
 from data_prep.mining.sources.sites import Unavailable
 from data_prep.mining.sources.source import Source
 from data_prep.mining.work import Filtered, Work, too_long
@@ -43,19 +44,12 @@ def read_sources(path: Path, start: int = 0, stop: int | None = None) -> list[So
         return [Source.model_validate_json(line) for line in islice(file, start, stop)]
 
 
-def write_or_remove(path: Path, lines: Iterable[str]) -> None:
-    if text := "".join(lines):
-        write_text(path, text)
-    else:
-        path.unlink(missing_ok=True)
-
-
 def _write_dropped(campaign: Campaign, name: str, dropped: Iterable[Dropped]) -> None:
-    lines = (item.model_dump_json(exclude_none=True) + "\n" for item in dropped)
+    lines = (item.to_line() for item in dropped)
     write_or_remove(campaign.out / "filtered" / f"{name}.jsonl", lines)
 
 
-def finished(marker: Path, fingerprint: str) -> Tally | None:
+def _finished(marker: Path, fingerprint: str) -> Tally | None:
     return tally if marker.exists() and (tally := Tally.load(marker)).fingerprint == fingerprint else None
 
 
@@ -87,7 +81,7 @@ class Selection(NamedTuple):
         return self.campaign.scratch / "done" / f"{self.name}.json"
 
     def done(self) -> Tally | None:
-        tally = finished(self.marker, self.campaign.fingerprint())
+        tally = _finished(self.marker, self.campaign.fingerprint())
         return tally if tally and self.selected.exists() == bool(tally.counts["selected"]) else None
 
     def so_far(self) -> Tally:
@@ -160,11 +154,11 @@ def _records(work: Work) -> Path:
 def _fingerprint(work: Work) -> str:
     source = work.source
     described = source.model_dump(exclude={"path", "captions", "named"})
-    return work.campaign.fingerprint(described, stamp(source.path), stamp(source.captions))
+    return work.campaign.fingerprint(described, *(path and file_state(path) for path in (source.path, source.captions)))
 
 
 def mined(work: Work) -> Tally | None:
-    tally = finished(_marker(work), _fingerprint(work))
+    tally = _finished(_marker(work), _fingerprint(work))
     return (
         tally if tally and (not tally.counts["records"] or (_records(work).exists() and work.frames.exists())) else None
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from data_prep.errors import InputError
-from data_prep.jobs.atomic import write_text
+from data_prep.jobs.atomic import write_or_remove
 
 DEFAULT_MAX_SHARE = 0.1
 
@@ -34,11 +34,7 @@ def rejects_folder(out: Path) -> Path:
 
 
 def write_rejects(out: Path, name: str, rejects: Iterable[Reject]) -> None:
-    path = rejects_folder(out) / f"{name}.jsonl"
-    if text := "".join(reject.to_line() for reject in rejects):
-        write_text(path, text)
-    else:
-        path.unlink(missing_ok=True)
+    write_or_remove(rejects_folder(out) / f"{name}.jsonl", (reject.to_line() for reject in rejects))
 
 
 def reject_files(out: Path) -> list[Path]:

@@ -58,12 +58,8 @@ class Scan(Versioned):
         latest = latest if latest - last < 1 / RATE else last
         return first == last or not _between(self.changes, first + 2 * SLACK, latest + SLACK)
 
-    def snap(self, seconds: float) -> float:
-        """The moment at which the screen answers an action said to happen at about this time."""
-        return self.snap_all([seconds])[0]
-
     def snap_all(self, times: Sequence[float]) -> list[float]:
-        """Snap successive actions together: they keep their order and no two claim one change."""
+        """When the screen answers actions said to be at about these times. They keep order, and share no change."""
         paths: list[tuple[float, list[float]]] = [(0.0, [])]
         for seconds in times:
             options = []

@@ -219,6 +219,19 @@ def test_an_array_imports_and_packs_as_the_local_cores_do(cluster, model, tmp_pa
     assert refused.returncode == 2 and "invalid partition" in refused.stderr.lower()
 
 
+def test_an_array_mines_as_the_local_cores_do(cluster, tmp_path):
+    pytest.importorskip("rapidocr")
+    from tests.recordings import make_recording
+
+    make_recording(tmp_path / "videos" / "Tidy up.mp4", 8)
+    mine = ["mine", tmp_path / "videos", "--route", "pixels", "--workers=1", "--out"]
+    assert cli(*mine, tmp_path / "local").returncode == 0
+    done = cli(*mine, tmp_path / "array", "--slurm", "jobs=2", env=cluster.env)
+    assert done.returncode == 0, done.stderr
+    local, array = ([path.read_text() for path in (tmp_path / name).glob("*.jsonl")] for name in ("local", "array"))
+    assert array == local != [] and list((tmp_path / "array").rglob("mining/*_result.pkl"))
+
+
 def test_an_array_whose_task_dies_says_so_and_leaves_no_job_behind(cluster, tmp_path, monkeypatch):
     monkeypatch.setenv("SLURM_CONF", cluster.env["SLURM_CONF"])
     runner = Runner(1, Array.parse("jobs=2"))

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from data_prep.errors import InputError
+from data_prep.jobs.atomic import write_or_remove
 from data_prep.mining.annotators.base import BadReply, Halt, digest
 from data_prep.mining.campaign import Campaign
 from data_prep.mining.filters import metadata, quality
@@ -16,7 +17,6 @@ from data_prep.mining.run import running, until_answered
 from data_prep.mining.settings import Settings
 from data_prep.mining.sources.find import Finder
 from data_prep.mining.sources.source import Source
-from data_prep.mining.units import write_or_remove
 from data_prep.mining.work import Filtered, Work
 from data_prep.records.rejects import Reject, write_rejects
 

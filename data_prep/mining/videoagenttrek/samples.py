@@ -3,10 +3,11 @@
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import NamedTuple, get_args
 
 from pydantic import BaseModel
 
@@ -15,13 +16,13 @@ from data_prep.importers.input_actions import Gesture
 from data_prep.importers.recording import Recording
 from data_prep.jobs.atomic import replacing, write_text
 from data_prep.jobs.lock import own_folder
+from data_prep.jobs.markers import Watched, file_state, once
 from data_prep.jobs.runner import LOCAL, Runner
 from data_prep.mining.annotators.annotator import schema_prompt
 from data_prep.mining.annotators.base import Still, digest
-from data_prep.mining.campaign import stamp
 from data_prep.mining.operations import Operation
 from data_prep.mining.timing import LASTING
-from data_prep.mining.units import Tally, finished
+from data_prep.mining.units import Tally
 from data_prep.mining.video2gui.actions import TYPES, Parameters
 from data_prep.mining.video2gui.replies import Spot
 from data_prep.mining.videoagenttrek import video2action
@@ -65,56 +66,76 @@ def build_samples(sources: Sequence[Path], out: Path, runner: Runner = LOCAL) ->
         if not (found := sorted(source.resolve().rglob("events.jsonl"))):
             raise InputError(f"{source} is not a folder with a recording's events.jsonl in or below it")
         logs += found
-    total, logs = Tally(), list(dict.fromkeys(logs))
+    total, logs = Counter(detect=0, parameters=0, rejected=0), list(dict.fromkeys(logs))
     with own_folder(out, "work/done", "a folder of Video2Action samples"):
-        for tally in runner.map(partial(_convert, out.resolve()), logs, "sampling", out / "work" / "logs"):
-            total.add(tally)
-    return {"recordings": len(logs)} | {name: total.counts[name] for name in ("detect", "parameters", "rejected")}
+        convert = partial(_convert, out.resolve(), runner.threads(len(logs)))
+        for counts in runner.map(convert, logs, "sampling", out / "work" / "logs"):
+            total.update(counts)
+    return {"recordings": len(logs), **total}
 
 
-def _convert(out: Path, log: Path) -> Tally:
+def _convert(out: Path, threads: int, log: Path) -> Counter[str]:
     name = f"video2action-{log.parent.name}-{digest(os.path.relpath(log, out))[:8]}"
-    marker, path, counts = out / "work" / "done" / f"{name}.json", out / f"{name}.jsonl", Counter[str]()
-    fingerprint = digest([stamp(file) for file in sorted(log.parent.iterdir()) if file.is_file()])
-    if path.exists() and (tally := finished(marker, fingerprint)):
-        return tally
+    path, files = out / f"{name}.jsonl", [file_state(file) for file in sorted(log.parent.iterdir()) if file.is_file()]
+
+    def write(_watched: Watched) -> Tally:
+        examples = list(_examples(Recording(log)))
+        with ThreadPoolExecutor(threads) as pool:
+            write_text(path, "".join(map(to_line, pool.map(Sampler(out, name).chat, examples))))
+        return Tally(counts=Counter(example.stage for example in examples))
+
     try:
-        with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
-            for stage, question, answer in _examples(Recording(log)):
-                source = {"video": name, "stage": stage}
-                file.write(to_line(_chat(f"{name}/{stage}/{counts[stage]}", question, answer, source, out)))
-                counts[stage] += 1
+        tally = once(out / "work" / "done" / f"{name}.json", files, [path], Tally, write)
     except ValueError as error:
         write_rejects(out, name, [Reject(file=str(log), reason=reason(error))])
-        return Tally(counts=Counter(rejected=1))
+        return Counter(rejected=1)
     write_rejects(out, name, [])
-    write_text(marker, (tally := Tally(fingerprint=fingerprint, counts=counts)).model_dump_json())
-    return tally
+    return tally.counts
 
 
-def _examples(recording: Recording) -> Iterator[tuple[str, list[str | Still], BaseModel]]:
+class Example(NamedTuple):
+    stage: str
+    number: int
+    question: Callable[[], list[str | Still]]  # It decodes the frames.
+    answer: BaseModel
+
+
+def _examples(recording: Recording) -> Iterator[Example]:
     video, gestures = recording.video, [gesture for gesture in recording.gestures if gesture.type in NAMES]
     events = list(map(to_event, gestures))
-    for clip in video2action.clips(0, video.duration):
-        yield "detect", video2action.detection_question(video, clip), events_in(events, *clip)
-    for gesture, event in zip(gestures, events, strict=True):
-        places = (value for name in ("point", "end") for value in gesture.parameters.get(name, ()))
-        if not gesture.partial and all(0 <= value <= 1 for value in places):  # Else it is on another monitor.
-            yield "parameters", video2action.parameter_question(video, event), to_operation(gesture)
+    for number, clip in enumerate(video2action.clips(0, video.duration)):
+        yield Example("detect", number, partial(video2action.detection_question, video, clip), events_in(events, *clip))
+    for number, gesture in enumerate(filter(_is_learned, gestures)):
+        question = partial(video2action.parameter_question, video, to_event(gesture))
+        yield Example("parameters", number, question, to_operation(gesture))
 
 
-def _chat(id: str, question: list[str | Still], answer: BaseModel, source: dict[str, Any], out: Path) -> Chat:
-    parts = [*question, schema_prompt(type(answer))]
-    content = [TextPart(text=part) if isinstance(part, str) else ImagePart() for part in parts]
-    images = [_store(part, out, source["video"]) for part in parts if isinstance(part, Still)]
-    reply = Message(role="assistant", content=[TextPart(text=answer.model_dump_json(exclude_none=True))])
-    return Chat(id=id, images=images, messages=[Message(role="user", content=content), reply], source=source)
+def _is_learned(gesture: Gesture) -> bool:
+    places = (value for name in ("point", "end") for value in gesture.parameters.get(name, ()))
+    return not gesture.partial and all(0 <= value <= 1 for value in places)  # Else it is on another monitor.
 
 
-def _store(still: Still, out: Path, folder: str) -> str:
-    """Named by its pixels, so the frames of a still screen are one file, and one tower pass in a pack."""
-    name = f"frames/{folder}/{hashlib.sha256(still.identity.encode()).hexdigest()[:16]}.jpg"
-    if not (out / name).exists():
-        with replacing(out / name) as scratch:
-            scratch.write_bytes(still.jpeg())
-    return name
+class Sampler:
+    """Threads share it."""
+
+    def __init__(self, out: Path, name: str) -> None:
+        self._out, self._name, self._first = out, name, dict[str, object]()
+
+    def chat(self, example: Example) -> Chat:
+        parts = [*example.question(), schema_prompt(type(example.answer))]
+        content = [TextPart(text=part) if isinstance(part, str) else ImagePart() for part in parts]
+        reply = Message(role="assistant", content=[TextPart(text=example.answer.model_dump_json(exclude_none=True))])
+        return Chat(
+            id=f"{self._name}/{example.stage}/{example.number}",
+            images=[self._store(part) for part in parts if isinstance(part, Still)],
+            messages=[Message(role="user", content=content), reply],
+            source={"video": self._name, "stage": example.stage},
+        )
+
+    def _store(self, still: Still) -> str:
+        """Named by its pixels, so the frames of a still screen are one file, and one tower pass in a pack."""
+        name = f"frames/{self._name}/{hashlib.sha256(still.identity.encode()).hexdigest()[:16]}.jpg"
+        if self._first.setdefault(name, claim := object()) is claim and not (self._out / name).exists():
+            with replacing(self._out / name) as scratch:
+                scratch.write_bytes(still.jpeg())
+        return name

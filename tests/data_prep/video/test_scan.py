@@ -31,7 +31,7 @@ def test_rough_times_snap_to_the_screens_answer(recording, scanned):
     rough = sorted(round(action.time) + chance.randint(-1, 1) for action in recording.actions)
     errors = [time - action.time for time, action in zip(scanned.snap_all(rough), recording.actions, strict=True)]
     assert sum(0 < error < 0.15 for error in errors) >= 0.9 * len(errors)
-    assert scanned.snap(recording.actions[0].time - 0.9) == pytest.approx(recording.actions[0].time + 0.1)
+    assert scanned.snap_all([recording.actions[0].time - 0.9]) == pytest.approx([recording.actions[0].time + 0.1])
 
 
 @pytest.mark.parametrize("knows_previous", [False, True])
