@@ -28,8 +28,8 @@ from data_prep.samples.dialects import DEFAULT_DIALECT, get_dialect
 from data_prep.samples.objectives import SampleMaker
 from data_prep.samples.resize import ResizeRule
 from data_prep.samples.tokens import ChatTokenizer
+from data_prep.shards import DEFAULT_SEQ_LEN
 from data_prep.shards.binning import fill_packs
-from data_prep.shards.build import DEFAULT_SEQ_LEN
 from data_prep.shards.index import ROW, index_row, write_index
 from data_prep.shards.manifest import MANIFEST, Manifest, ShardSummary
 from data_prep.shards.sharing import share_prefixes

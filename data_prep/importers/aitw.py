@@ -96,4 +96,6 @@ def _seeclick_step(row: dict[str, Any], item: Item, context: Context) -> Step:
     return Step(image=context.find(f"{row['img_filename']}.png", item.path, "aitw_images"), action=made)
 
 
-IMPORTER = Importer(("*-of-*", "*.tfrecord*", "aitw*.json"), convert, items, SPLIT_OPTIONS)
+IMPORTER = Importer(
+    ("*-of-*", "*.tfrecord*", "aitw*.json"), convert, items, SPLIT_OPTIONS, skip=("*test*.json", "*val*.json")
+)

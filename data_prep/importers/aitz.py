@@ -36,7 +36,6 @@ def convert(source: dict[str, str], pixels: bool, item: Item, context: Context) 
     )
 
 
-AITZ = Importer(
-    ("*.json",), partial(convert, {"dataset": "Android in the Zoo", "licence": "Apache-2.0"}, True), whole_file
-)
+ZOO = {"dataset": "Android in the Zoo", "licence": "Apache-2.0"}
+AITZ = Importer(("*.json",), partial(convert, ZOO, True), whole_file, skip=("test",))
 CAGUI = Importer(("*.json",), partial(convert, {"dataset": "CAGUI", "licence": "CC BY-NC 4.0"}, False), whole_file)

@@ -36,7 +36,7 @@ class Importer(NamedTuple):
     convert: Callable[[Item, Context], Record | list[Record]]  # An empty list passes over the item on purpose.
     items: Callable[[Path], Iterator[Item]] | None = None  # Without it `rows`, which lets workers share a large file.
     options: Mapping[str, str] = MappingProxyType({})  # What `--set` may change, with the defaults.
-    skip: tuple[str, ...] = ()  # Names that fit `patterns` but hold no items.
+    skip: tuple[str, ...] = ()  # Files and subfolders that hold no items, or the test split.
     prepare: Callable[[Path, Context, Runner], object] | None = None  # Units are redone when its result changes.
     files_per_unit: int = 256
 

@@ -26,6 +26,12 @@ class Context:
 
     def find(self, name: str, labels: Path, *subfolders: str) -> str:
         """The image's path as a record must give it. It is sought beside `labels` and one folder up."""
+        return self._seek(name, labels, *subfolders)
+
+    def measure(self, name: str, labels: Path, *subfolders: str) -> tuple[str, Size]:
+        return (image := self._seek(name, labels, *subfolders)), self.size(image)
+
+    def _seek(self, name: str, labels: Path, *subfolders: str) -> str:
         bases = [self.root] if self.root else [labels.parent, labels.parent.parent]
         order = ("", *subfolders) if self.root else (*subfolders, "", "images")
         tried = []
@@ -73,16 +79,15 @@ class Context:
         if split == "all":
             return True
         if not path:
-            return self.without_splits(usual_files[0])
+            raise SettingError(
+                f"{usual_files[0]} is missing, so test episodes cannot be told from the rest. Name the dataset's file "
+                "of splits with --set splits=FILE, or take every episode with --set split=all"
+            )
         if path not in self._splits:
             if split not in (splits := read_json(path)):
                 raise SettingError(f"--set split: {path} has {', '.join(splits)}, but no {split}")
             self._splits[path] = {str(id).removesuffix(".json") for id in splits[split]}
         return str(episode) in self._splits[path]
-
-    def without_splits(self, usual: Path) -> bool:
-        """Whether an episode is taken when no file tells its split."""
-        return True
 
 
 SPLIT_OPTIONS = {"split": "train", "splits": ""}

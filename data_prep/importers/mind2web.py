@@ -34,8 +34,7 @@ def _step(step: dict[str, Any], summary: str, name: str, item: Item, context: Co
     if "bbox" not in step:
         return Gap("it has no box")
     try:
-        image = context.find(name, item.path, "mind2web_images")
-        size = context.size(image)
+        image, size = context.measure(name, item.path, "mind2web_images")
     except InputError as error:  # The release lacks some.
         return Gap(str(error))
     x, y, width, height = edges = places.numbers([step["bbox"][key] for key in ("x", "y", "width", "height")])
@@ -50,4 +49,4 @@ def _step(step: dict[str, Any], summary: str, name: str, item: Item, context: Co
     return Step(image=image, action=action, description=f"{m[2]} ({m[1]})" if (m := ELEMENT.match(summary)) else None)
 
 
-IMPORTER = Importer(("*.json",), convert, skip=("*test*",))
+IMPORTER = Importer(("*.json",), convert, skip=("*test*.json",))

@@ -89,7 +89,7 @@ def find_files(importer: Importer, source: Path, out: Path | None) -> list[Path]
             subfolders.clear()
             continue
         seen.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not fits(name, (".*", "__macosx")))
+        subfolders[:] = sorted(name for name in subfolders if not fits(name, (".*", "__macosx", *importer.skip)))
         found += [Path(folder, n) for n in names if fits(n, importer.patterns) and not fits(n, (".*", *importer.skip))]
     if not found:
         raise InputError(f"{source} holds no file named like {' or '.join(importer.patterns)}")

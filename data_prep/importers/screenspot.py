@@ -24,18 +24,12 @@ def convert(item: Item, context: Context) -> Screen:
 
 def read(row: dict[str, Any], item: Item, context: Context) -> tuple[str, str, list[float], Size]:
     """The image, the description, the box's corners in pixels, and the size. ShowUI's copy renames two keys."""
-    image = context.find(row.get("img_url") or row["img_filename"], item.path, "screenspot_imgs", "screenspotv2_image")
-    size, (x, y, a, b) = (
-        Size(*row["img_size"]) if "img_size" in row else context.size(image),
-        places.numbers(row["bbox"]),
-    )
+    where = row.get("img_url") or row["img_filename"], item.path, "screenspot_imgs", "screenspotv2_image"
+    image, size = (context.find(*where), Size(*row["img_size"])) if "img_size" in row else context.measure(*where)
+    x, y, a, b = places.numbers(row["bbox"])
     places.refuse_fractions([x, y, a, b], size)
-    return (
-        image,
-        row.get("task") or row["instruction"],
-        [x, y, a, b] if "ui_type" in row else [x, y, x + a, y + b],
-        size,
-    )
+    edges = [x, y, a, b] if "ui_type" in row else [x, y, x + a, y + b]
+    return image, row.get("task") or row["instruction"], edges, size
 
 
 def platform(row: dict[str, Any]) -> str | None:

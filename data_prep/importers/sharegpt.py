@@ -6,6 +6,7 @@ from data_prep.errors import InputError
 from data_prep.importers.base import Importer, Item
 from data_prep.importers.context import Context
 from data_prep.records.schema import Chat, Message, Role
+from data_prep.samples.coordinates import may_hold_pixels
 
 ROLES: dict[str, Role] = {
     "system": "system",
@@ -26,10 +27,13 @@ def convert(item: Item, context: Context) -> Chat:
     if row.get("system") and messages and messages[0].role != "system":
         messages.insert(0, Message(role="system", content=row["system"]))
     names = row.get("images") or row.get("image") or []
+    unit = context.choice("coordinates", "unknown", "pixels", "keep")
+    placed = names and unit != "keep" and any(may_hold_pixels(str(message.content)) for message in messages)
     return Chat(
         id=str(row.get("id", item.id)),
         images=[context.find(name, item.path) for name in ([names] if isinstance(names, str) else names)],
         messages=messages,
+        coordinates=unit if placed else None,
         source={"dataset": item.path.name},
     )
 
@@ -43,4 +47,4 @@ def _message(turn: dict[str, Any]) -> Message:
     return Message(role=ROLES[role.lower()], content=content)
 
 
-IMPORTER = Importer(("*.json", "*.jsonl"), convert, skip=("dataset_info.json",))
+IMPORTER = Importer(("*.json", "*.jsonl"), convert, options={"coordinates": "unknown"}, skip=("dataset_info.json",))

@@ -44,4 +44,4 @@ def _find(name: str, item: Item, context: Context) -> str:
     return context.find(name, item.path)
 
 
-IMPORTER = Importer(("*.json", "*.jsonl"), convert)
+IMPORTER = Importer(("*.json", "*.jsonl"), convert, skip=("*test*.json*",))

@@ -105,6 +105,7 @@ class Chat(Base):
     images: list[Text] = Field([], max_length=MAX_STEPS)
     messages: list[Message] = Field(min_length=1, max_length=2 * MAX_STEPS + 1)
     objective: Objective = "chat"
+    coordinates: Literal["pixels", "unknown"] | None = None  # Of those in the text. Without it they stay as written.
 
     @model_validator(mode="after")
     def _is_trainable(self) -> Self:

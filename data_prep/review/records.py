@@ -24,7 +24,8 @@ from data_prep.samples.model_folder import fetch_model, settings_folder
 from data_prep.samples.objectives import SampleMaker
 from data_prep.samples.resize import QWEN_RULE, ResizeRule
 from data_prep.samples.tokens import ChatTokenizer
-from data_prep.shards.build import DEFAULT_SEQ_LEN, pack_settings
+from data_prep.shards import DEFAULT_SEQ_LEN
+from data_prep.shards.build import pack_settings
 
 SAMPLED_RECORDS = 5_000
 CHECKED_FILES = 16  # For swapped axes, the largest first.
@@ -121,9 +122,9 @@ def _count_labels(record: Record, counts: Counts) -> None:
 def _measure(entry: Entry, maker: SampleMaker, rule: ResizeRule, counts: Counts) -> None:
     boxed = [target for target in targets(entry.record) if target.box]
     counts["sample"].update(boxes=len(boxed), outside=sum(not (t.box and t.box.contains(t.point)) for t in boxed))
-    sizes = [rule.resized(read_size(path)) for path in entry.images]
-    counts["sample"]["tiny"] += tiny_targets(entry.record, sizes)
-    for sample in maker.samples(entry.record, [Picture("", size, rule.unit) for size in sizes]):
+    pictures = [Picture("", rule.resized(size), rule.unit, size) for size in map(read_size, entry.images)]
+    counts["sample"]["tiny"] += tiny_targets(entry.record, [picture.size for picture in pictures])
+    for sample in maker.samples(entry.record, pictures):
         counts[sample.objective].update(
             samples=1, tokens=sample.span.tokens, supervised_tokens=sample.supervised_tokens
         )

@@ -1,6 +1,6 @@
 """A sample before it is tokenized. Text and images are separate parts, so text can never pose as an image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from data_prep.records.geometry import Size
@@ -14,6 +14,7 @@ class Picture:
     name: str  # The hash of its bytes, with an extension.
     size: Size
     unit: int
+    original: Size | None = field(default=None, compare=False)  # Shards do not keep it.
 
     @property
     def rows(self) -> int:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from data_prep.errors import InputError
 from data_prep.records.geometry import Point
 from data_prep.records.schema import Chat, Objective, Record, Screen, TextPart, Trajectory
+from data_prep.samples import coordinates
 from data_prep.samples.conversation import Conversation, Picture, Turn
 from data_prep.samples.dialects import Dialect, History
 from data_prep.samples.tokens import ChatTokenizer, Sample
@@ -115,14 +116,28 @@ class SampleMaker:
         yield from parts
 
     def _chat(self, record: Chat, pictures: Sequence[Picture]) -> Conversation:
-        remaining = iter(pictures)
-        turns = [
-            Turn(message.role, tuple(p.text if isinstance(p, TextPart) else next(remaining) for p in message.parts()))
-            for message in record.messages
-        ]
+        remaining, shown = iter(pictures), pictures[0] if pictures else None
+        turns = []
+        for message in record.messages:
+            parts: list[str | Picture] = []
+            for part in message.parts():
+                if isinstance(part, TextPart):
+                    parts.append(_following_the_resize(part.text, record, shown))
+                else:
+                    parts.append(shown := next(remaining))
+            turns.append(Turn(message.role, tuple(parts)))
         if turns[0].role != "system" and self.tokenizer.default_system is not None:
             turns.insert(0, Turn("system", (self.tokenizer.default_system,)))
         return Conversation(record.id, record.objective, turns)
+
+
+def _following_the_resize(text: str, record: Chat, shown: Picture | None) -> str:
+    if not (record.coordinates and shown and shown.original and coordinates.may_hold_pixels(text)):
+        return text
+    if record.coordinates == "pixels":
+        return coordinates.rescaled(text, shown, shown.original)
+    coordinates.refuse_if_scaled(shown, shown.original)
+    return text
 
 
 def _ground(dialect: Dialect, id: str, picture: Picture, description: str, point: Point) -> Conversation:

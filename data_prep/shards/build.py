@@ -18,11 +18,10 @@ from data_prep.samples.dialects import DEFAULT_DIALECT, History, get_dialect
 from data_prep.samples.model_folder import fetch_model, settings_folder, trained_settings
 from data_prep.samples.resize import ResizeRule
 from data_prep.samples.tokens import ChatTokenizer
+from data_prep.shards import DEFAULT_SEQ_LEN
 from data_prep.shards.index import column_path, write_index
 from data_prep.shards.manifest import MANIFEST, UNITS, Manifest, PackSettings
 from data_prep.shards.writer import ShardWriter
-
-DEFAULT_SEQ_LEN = 32_768
 
 
 def build_shards(

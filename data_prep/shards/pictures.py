@@ -40,9 +40,8 @@ class PictureStore:
     def _check(self, path: Path) -> Picture | str:
         try:
             image = read_plain(path)
-            picture = Picture(
-                content_name(image.content, image.extension), self._rule.resized(image.size), self._rule.unit
-            )
+            name = content_name(image.content, image.extension)
+            picture = Picture(name, self._rule.resized(image.size), self._rule.unit, image.size)
         except ValueError as error:
             return str(error)
         self._files[picture.name] = path if image.untouched else self._scratch / picture.name

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from data_prep.records.rejects import DEFAULT_MAX_SHARE, check_share, read_rejects, rejects_folder
+from data_prep.shards import DEFAULT_SEQ_LEN
 from megatron_gui.cli.options import (
     AsJson,
     MaxRejected,
@@ -76,7 +77,7 @@ def pack(
     model: Annotated[str, Option(help="The model's folder or Hub name, for its tokenizer and pixel limits.")],
     seq_len: Annotated[
         int, Option(min=16, max=2**20, help="The most tokens that the decoder runs for a pack.")
-    ] = 32_768,
+    ] = DEFAULT_SEQ_LEN,
     max_image_tokens: MaxImageTokens = None,
     dialect: Annotated[
         str | None,

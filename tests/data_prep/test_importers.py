@@ -307,3 +307,18 @@ def test_imports_share_a_folder_and_a_failed_one_loses_nothing(tmp_path):
     with pytest.raises(InputError, match=r"train\.json: not valid JSON"):
         import_dataset("sharegpt", tmp_path / "two" / "train.json", tmp_path / "out")
     assert [len(list(read_lines(path))) for path in (tmp_path / "out").glob("*.jsonl")] == [1, 1]
+
+
+@pytest.mark.parametrize("format", ["aitw", "android_control", "gui_odyssey"])
+def test_without_its_file_of_splits_a_dataset_is_not_taken_whole_unasked(format, tmp_path):
+    folder = save(tmp_path / "in", {name: file for name, file in DATASETS[format][0].items() if "split" not in name})
+    with pytest.raises(InputError, match="is missing, so test episodes cannot be told"):
+        imported(format, folder, tmp_path / "out")
+    assert imported(format, folder, tmp_path / "out", options={"split": "all"})[0]
+
+
+def test_a_test_folder_is_imported_only_by_name(samples, tmp_path):
+    for split in ("train", "test"):
+        shutil.copytree(samples / "aitz", tmp_path / "in" / split)
+    (record,), _ = imported("aitz", tmp_path / "in", tmp_path / "out")
+    assert "/train/" in record.images[0] and imported("aitz", tmp_path / "in" / "test", tmp_path / "other")[0]

@@ -11,7 +11,6 @@ from data_prep.errors import InputError
 from data_prep.importers.base import Importer, Item
 from data_prep.importers.context import Context
 from data_prep.records.actions import Action
-from data_prep.records.geometry import Size
 from data_prep.records.schema import Step, Trajectory
 from megatron_gui.evaluation.policy import Done, Question
 
@@ -43,22 +42,14 @@ class Reader(Context):
     """When saved predictions are scored, an image is needed only where a rule needs its size."""
 
     images: Images = "needed"
-    _last: tuple[Path, *tuple[str, ...]] = (Path(),)  # Where the last image was to be sought.
 
     def find(self, name: str, labels: Path, *subfolders: str) -> str:
-        self._last = (labels, *subfolders)
         try:
             return name if self.images == "unused" else super().find(name, labels, *subfolders)
         except InputError:
             if self.images == "needed":
                 raise
             return name
-
-    def size(self, image: str) -> Size:
-        return super().size(super().find(image, *self._last) if self.images == "unused" else image)
-
-    def without_splits(self, usual: Path) -> bool:
-        raise InputError(f"{usual} is missing; name it with --set splits=FILE, or score every episode with split=all")
 
     def store(self, content: bytes) -> str:
         return super().store(content) if self.images == "needed" else "unstored"

@@ -34,4 +34,4 @@ def _words(action: Action) -> set[str]:
     return {"CLICK" if action.type == "move" else action.type.upper(), *(action.text or "").lower().split()}
 
 
-BENCHMARK = Benchmark(mind2web.IMPORTER._replace(skip=("*train*",)), cases, average="episode", episodes=True)
+BENCHMARK = Benchmark(mind2web.IMPORTER._replace(skip=("*train*.json",)), cases, average="episode", episodes=True)
