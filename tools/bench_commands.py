@@ -19,13 +19,11 @@ from contextlib import chdir
 from pathlib import Path
 from urllib.request import urlopen
 
-import psutil
 from PIL import Image
 
 from data_prep.records.geometry import Size
-from data_prep.records.jsonl import read_json, read_lines, record_files
-from data_prep.records.schema import Trajectory
-from tools.commands import EXECUTABLE, Cost, measure
+from data_prep.records.jsonl import read_json, read_lines
+from tools.commands import EXECUTABLE, Cost, measure, peak_mib
 from tools.workloads import Workload
 
 Rows = Iterator[tuple[str, str, Cost]]  # A command, its input, and what it took.
@@ -55,7 +53,7 @@ def first_page(path: str, tab: str) -> Cost:
         url = viewer.stdout.readline().split()[1]
         for page in ("", "tabs", f"{tab}/0", f"{tab}/0/0"):
             urlopen(url + page).read()
-        cost = Cost(time.perf_counter() - start, psutil.Process(viewer.pid).memory_info().rss / 2**20)
+        cost = Cost(time.perf_counter() - start, peak_mib(viewer.pid))
         viewer.terminate()
     return cost
 
@@ -127,7 +125,6 @@ def repeat(recording: Path, times: int, out: Path) -> float:
 
 
 def mining(scale: float, recording: Path) -> Rows:
-    from data_prep.mining.video2gui.extraction import windows
     from data_prep.video.reader import Video
     from data_prep.video.scan import scan
     from tools.log_annotator import LogAnnotator
@@ -142,13 +139,10 @@ def mining(scale: float, recording: Path) -> Rows:
         "video2action film --out samples",
         "mine film --out mined --set max_seconds=9999 --estimate",
     )
-    tasks = [
-        Trajectory.model_validate(line.json()) for path in record_files([Path("truth")]) for line in read_lines(path)
-    ]
     count = max(20, round(100 * scale))
     titles = (f"Video {number}" + " tutorial" * (number % 3 == 0) for number in range(count))
     Path("videos.csv").write_text("id,title\n" + "".join(f"{n:011d},{title}\n" for n, title in enumerate(titles)))
-    with Loopback(LogAnnotator(tasks, windows(scan(Video(Path("film/video.mp4"))).active_spans(), 240))) as server:
+    with Loopback(LogAnnotator.of(Path("truth"), scan(Video("film/video.mp4")).active_spans())) as server:
         asked = f"--server {server.url}/v1 --model loopback"
         yield from timed(size, f"mine film --out mined --set max_seconds=9999 {asked}")
         yield from timed(f"{count:,} videos", f"label metadata videos.csv --sample {count} --out labels {asked}")

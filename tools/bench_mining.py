@@ -7,7 +7,7 @@ import argparse
 import csv
 import json
 import multiprocessing
-import re
+import os
 import time
 from itertools import islice
 from pathlib import Path
@@ -15,6 +15,7 @@ from pathlib import Path
 from data_prep.jobs.runner import Runner
 from data_prep.mining.run import mine
 from data_prep.mining.settings import load_settings
+from tools.commands import peak_mib
 
 
 def write_table(path: Path, count: int) -> None:
@@ -36,11 +37,6 @@ def write_table(path: Path, count: int) -> None:
             csv.writer(file).writerows(row.values() for row in rows)
 
 
-def _peak_mib() -> float:
-    """Not getrusage, whose figure starts at that of the process that started this one."""
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
@@ -54,7 +50,7 @@ def main() -> None:
     writer.join()
     settings, start = load_settings(metadata={"enabled": False}), time.perf_counter()
     summary = mine([table], arguments.out / "mined", "video2gui", settings, Runner(1), select_only=True).summary()
-    seconds, peak = time.perf_counter() - start, _peak_mib()
+    seconds, peak = time.perf_counter() - start, peak_mib(os.getpid())
     print(json.dumps({"selected": summary["selected"], "seconds": round(seconds, 1), "peak_mib": round(peak)}))
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 EXECUTABLE = [sys.executable, "-m", "megatron_gui"]
@@ -23,6 +24,12 @@ def run(*words: object) -> None:
     print("$ megatron-gui", *words, flush=True)
     if status := subprocess.call([*EXECUTABLE, *map(str, words)]):
         raise SystemExit(status)
+
+
+def peak_mib(pid: int) -> float:
+    """Of a process that still runs. Unlike getrusage's, this figure does not start at its parent's."""
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(status["VmHWM"].split()[0]) / 1024
 
 
 def measure(*words: object) -> Cost:

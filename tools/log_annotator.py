@@ -8,12 +8,16 @@ import random
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from data_prep.mining.filters.quality import DIMENSIONS
+from data_prep.mining.settings import Settings
 from data_prep.mining.sources.captions import clock, parse_clock
 from data_prep.mining.video2gui.actions import TYPES
+from data_prep.mining.video2gui.extraction import windows
 from data_prep.records.geometry import Box, Point
+from data_prep.records.jsonl import read_lines, record_files
 from data_prep.records.schema import Step, Trajectory
 from data_prep.video.clips import Span
 from tools.loopback import Question
@@ -27,6 +31,12 @@ class LogAnnotator:
     windows: Sequence[Sequence[Span]]  # What each part shows. An action outside them all is never reported.
     error: int = 1  # Seconds, on top of rounding.
     seed: int = 0
+
+    @classmethod
+    def of(cls, truth: Path, spans: Sequence[Span]) -> "LogAnnotator":
+        """From what `import recording` wrote, for a video of which these stretches are sent."""
+        tasks = [Trajectory.model_validate(line.json()) for path in record_files([truth]) for line in read_lines(path)]
+        return cls(tasks, windows(spans, Settings().window_seconds))
 
     def __call__(self, question: Question) -> dict[str, Any]:
         if question.schema == "Extraction":

@@ -18,9 +18,6 @@ from data_prep.jobs.runner import Runner
 from data_prep.mining.audit import audit
 from data_prep.mining.run import mine
 from data_prep.mining.settings import load_settings
-from data_prep.mining.video2gui.extraction import windows
-from data_prep.records.jsonl import read_lines, record_files
-from data_prep.records.schema import Trajectory
 from data_prep.video.reader import Video
 from data_prep.video.scan import scan
 from tools.log_annotator import LogAnnotator
@@ -28,10 +25,9 @@ from tools.loopback import Loopback
 
 
 def measure(video: Path, truth: Path, out: Path, paper: bool) -> Counter[str]:
-    tasks = [Trajectory.model_validate(line.json()) for path in record_files([truth]) for line in read_lines(path)]
     spans = [(0.0, Video(video).duration)] if paper else scan(Video(video)).active_spans()
     shutil.rmtree(out, ignore_errors=True)
-    with Loopback(LogAnnotator(tasks, windows(spans, 240))) as server:
+    with Loopback(log := LogAnnotator.of(truth, spans)) as server:
         annotators = {"default": server.annotator("openai", fps=0.05)}
         settings = load_settings(annotators=annotators, paper=paper, max_seconds=3600, quality={"enabled": False})
         stages = mine([video], out, "video2gui", settings, Runner(1)).summary()["stages"]
@@ -41,7 +37,7 @@ def measure(video: Path, truth: Path, out: Path, paper: bool) -> Counter[str]:
     for name in ("too_late", "too_early", "cursor_on_target"):
         counts[name] = round(scores["shares"][name] * scores["shares_of"][name])
         counts[f"{name}_of"] = scores["shares_of"][name]
-    steps = [step for task in tasks for step in task.steps if step.action.type != "finish"]
+    steps = [step for task in log.tasks for step in task.steps if step.action.type != "finish"]
     counts.update(
         f"unsent_{step.action.type}" for step in steps if not any(a <= (step.time or 0) < b for a, b in spans)
     )

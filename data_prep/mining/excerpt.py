@@ -2,7 +2,8 @@
 
 import math
 import tempfile
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,13 +19,13 @@ from data_prep.video.clips import Timeline, write_clip
 from data_prep.video.reader import Video
 
 
-def small_frames(video: Video, times: Sequence[float], side: int) -> list[Image.Image]:
-    """Shrunk as they are decoded, so that hundreds fit in memory."""
+def small_frames(video: Video, times: Sequence[float], side: int) -> Iterator[Image.Image]:
+    """At these rising times, decoded and shrunk one by one."""
     scale = min(side / max(video.size), 1)
     size = Size(*(max(round(length * scale), 1) for length in video.size))
-    numbers = [video.number_at(time) for time in times]
-    images = {number: video.image(frame, size) for number, frame in video.decode(sorted(set(numbers)))}
-    return [images[number] for number in numbers]
+    uses = Counter(map(video.number_at, times))
+    for number, frame in video.decode(list(uses)):
+        yield from [video.image(frame, size)] * uses[number]
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,11 @@ class Excerpt:
             add_sound(silent, self.sound, path := Path(folder, "clip.mp4"))
             return path.read_bytes()
 
-    def frames(self, fps: float, side: int) -> list[str | Still]:
+    def frames(self, fps: float, side: int) -> Iterator[str | Still]:
         times = [place / fps for place in range(max(math.ceil(self.duration * fps - 1e-6), 1))]
         images = small_frames(self.video, [self.timeline.to_source(time) for time in times], side)
-        pairs = ((f"[{clock(self.first + time)}]", Still(image)) for time, image in zip(times, images, strict=True))
-        return [part for pair in pairs for part in pair]
+        for time, image in zip(times, images, strict=True):
+            yield from (f"[{clock(self.first + time)}]", Still(image))
 
     def narration(self, captions: Sequence[Caption], since: float | None = None) -> str:
         """On the model's clock. What was said over a stretch that was cut out stands at the cut."""

@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
@@ -49,7 +49,7 @@ class Clip(Protocol):
 
     def mp4(self) -> bytes: ...
 
-    def frames(self, fps: float, side: int) -> list["str | Still"]:
+    def frames(self, fps: float, side: int) -> Iterator["str | Still"]:
         """Each frame after a line that gives its time."""
 
 

@@ -76,7 +76,8 @@ class Opening(NamedTuple):
 def opening(video: Video, captions: Sequence[Caption]) -> Opening:
     clip = Excerpt(video, "", Timeline(((0, min(SECONDS, video.duration)),)))
     times = [(place + 0.5) * clip.duration / FRAMES for place in range(FRAMES)]
-    return Opening(small_frames(video, times, FRAME_SIDE), clip.narration(captions)[:CAPTION_CHARACTERS], clip.sound)
+    frames = list(small_frames(video, times, FRAME_SIDE))
+    return Opening(frames, clip.narration(captions)[:CAPTION_CHARACTERS], clip.sound)
 
 
 class QualityStudent(torch.nn.Module):
