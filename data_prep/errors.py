@@ -1,5 +1,7 @@
 """The error that blames the input, not the program."""
 
+import json
+
 from pydantic import ValidationError
 
 
@@ -11,6 +13,8 @@ def reason(error: Exception) -> str:
     """One line that says what is wrong, with the field's path where validation gives one."""
     if isinstance(error, KeyError):
         return f"missing field {error}"
+    if isinstance(error, json.JSONDecodeError):
+        return f"{error.doc[:80]!r} should be JSON: {error}"
     if not isinstance(error, ValidationError):
         return str(error)
     problems = []

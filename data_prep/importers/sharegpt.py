@@ -40,11 +40,11 @@ def convert(item: Item, context: Context) -> Chat:
 
 def _message(turn: dict[str, Any]) -> Message:
     role, content = (turn["from"], turn["value"]) if "from" in turn else (turn["role"], turn["content"])
-    if role.lower() not in ROLES:
+    if (name := role.strip().lower()) not in ROLES:
         raise InputError(f"role {role!r} is not supported; the roles are {', '.join(ROLES)}")
     if turn.get("loss") is False or turn.get("tool_calls"):
         raise InputError("a turn with `loss: false` or `tool_calls` is not supported")
-    return Message(role=ROLES[role.lower()], content=content)
+    return Message(role=ROLES[name], content=content)
 
 
 IMPORTER = Importer(("*.json", "*.jsonl"), convert, options={"coordinates": "unknown"}, skip=("dataset_info.json",))
