@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.mining.filters.quality import DIMENSIONS
-from data_prep.mining.settings import Settings
+from data_prep.mining.settings import load_settings
 from data_prep.mining.sources.captions import clock, parse_clock
 from data_prep.mining.video2gui.actions import TYPES
 from data_prep.mining.video2gui.extraction import windows
@@ -36,7 +36,7 @@ class LogAnnotator:
     def of(cls, truth: Path, spans: Sequence[Span]) -> "LogAnnotator":
         """From what `import recording` wrote, for a video of which these stretches are sent."""
         tasks = [Trajectory.model_validate(line.json()) for path in record_files([truth]) for line in read_lines(path)]
-        return cls(tasks, windows(spans, Settings().window_seconds))
+        return cls(tasks, windows(spans, load_settings().window_seconds))
 
     def __call__(self, question: Question) -> dict[str, Any]:
         if question.schema == "Extraction":

@@ -1,8 +1,10 @@
 """What an importer may ask for while it converts: options, images, and a note of what it left out."""
 
+import os
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 
@@ -32,15 +34,14 @@ class Context:
         return (image := self._seek(name, labels, *subfolders)), self.size(image)
 
     def _seek(self, name: str, labels: Path, *subfolders: str) -> str:
-        bases = [self.root] if self.root else [labels.parent, labels.parent.parent]
-        order = ("", *subfolders) if self.root else (*subfolders, "", "images")
-        tried = []
-        for base, subfolder in product(bases, order):
-            if (path := base.joinpath(subfolder, name.replace("\\", "/"))).is_file():
-                self.watched.add(path)
-                return self.relative(path)
+        name, tried = name.replace("\\", "/"), []
+        for folder in _folders(self.root, labels, subfolders):
+            # A Path costs more to make than to look up.
+            if os.path.isfile(path := os.path.join(folder, name)):  # noqa: PTH113, PTH118
+                self.watched.add(found := Path(path))
+                return self.relative(found)
             tried.append(path)
-        self.watched.update(dict.fromkeys(map(str, tried)))
+        self.watched.update(dict.fromkeys(tried))
         raise InputError(f"image {tried[0]} is missing; if the images are elsewhere, name their folder with --images")
 
     def relative(self, path: Path) -> str:
@@ -88,6 +89,13 @@ class Context:
                 raise SettingError(f"--set split: {path} has {', '.join(splits)}, but no {split}")
             self._splits[path] = {str(id).removesuffix(".json") for id in splits[split]}
         return str(episode) in self._splits[path]
+
+
+@lru_cache(maxsize=16)
+def _folders(root: Path | None, labels: Path, subfolders: tuple[str, ...]) -> list[str]:
+    bases = [root] if root else [labels.parent, labels.parent.parent]
+    order = ("", *subfolders) if root else (*subfolders, "", "images")
+    return [str(base / subfolder) for base, subfolder in product(bases, order)]
 
 
 SPLIT_OPTIONS = {"split": "train", "splits": ""}

@@ -2,8 +2,7 @@
 
 import hashlib
 import os
-import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from data_prep.importers import IMPORTERS
 from data_prep.importers.base import Importer
 from data_prep.importers.context import Context
 from data_prep.importers.units import Converter, Tally, plan_units
-from data_prep.jobs.atomic import replacing
+from data_prep.jobs.atomic import join_files, replacing
 from data_prep.jobs.lock import own_folder
 from data_prep.jobs.runner import LOCAL, Runner
 from data_prep.records.rejects import Reject, read_reject_file, rejects_folder
@@ -58,7 +57,7 @@ def import_dataset(
         rejects = rejects_folder(out) / path.name
         if result.tally.rejected or result.tally.shortened:
             with replacing(rejects) as scratch:
-                _join((converter.outputs(unit)[1] for unit in units), scratch)
+                join_files((converter.outputs(unit)[1] for unit in units), scratch)
         else:
             rejects.unlink(missing_ok=True)
         if not result.tally.records:
@@ -66,7 +65,7 @@ def import_dataset(
             cause = f". First reject: {first}" if first else f"; its options passed over {passed_over} items"
             raise InputError(f"no {format} record in {source}{cause if first or passed_over else ''}")
         with replacing(path) as scratch:
-            _join((converter.outputs(unit)[0] for unit in units), scratch)
+            join_files((converter.outputs(unit)[0] for unit in units), scratch)
             if "axes" in importer.options and "axes" not in options and (evidence := look_swapped(scratch)):
                 raise InputError(f"{source} seems to give y first: {evidence}. Say which with --set axes=yx or axes=xy")
     return result
@@ -94,13 +93,6 @@ def find_files(importer: Importer, source: Path, out: Path | None) -> list[Path]
     if not found:
         raise InputError(f"{source} holds no file named like {' or '.join(importer.patterns)}")
     return sorted(found)
-
-
-def _join(parts: Iterable[Path], path: Path) -> None:
-    with path.open("wb") as whole:
-        for part in parts:
-            with part.open("rb") as file:
-                shutil.copyfileobj(file, whole)
 
 
 def _code() -> str:

@@ -71,5 +71,12 @@ def write_or_remove(path: Path, lines: Iterable[str]) -> None:
         path.unlink(missing_ok=True)
 
 
+def join_files(parts: Iterable[Path], path: Path) -> None:
+    with path.open("wb") as whole:
+        for part in parts:
+            with part.open("rb") as file:
+                shutil.copyfileobj(file, whole)
+
+
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")

@@ -13,7 +13,7 @@ from data_prep.errors import InputError, reason
 from data_prep.importers.input_log import InputLog
 from data_prep.records.actions import Action
 from data_prep.records.geometry import Point, Size
-from data_prep.records.images import read_plain
+from data_prep.records.images import read_size
 from data_prep.records.jsonl import read_lines, record_files
 from data_prep.records.schema import Trajectory
 from data_prep.video.places import distance
@@ -187,5 +187,5 @@ def _truth(found: Found) -> Truth:
     folder, record = found[0]
     name = _source(record).get("log")
     log = InputLog(folder / name) if name else None
-    size = read_plain(folder / record.steps[0].image).size
+    size = read_size(folder / record.steps[0].image)
     return Truth(_events(found), size, log)

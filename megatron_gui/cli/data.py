@@ -117,12 +117,14 @@ def unpack(
     shards: str,
     out: Out,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing samples.jsonl.")] = False,
+    workers: Workers = None,
 ) -> None:
     """Write every sample as a chat record, for other trainers and for checking."""
     from data_prep.jobs.locations import location
     from data_prep.shards.unpack import unpack
 
-    print(f"{unpack(location(shards), out, overwrite)} samples in {out / 'samples.jsonl'}")
+    count = unpack(location(shards), out, overwrite, make_runner(workers))
+    print(f"{count} samples in {out / 'samples.jsonl'}")
 
 
 def inspect(

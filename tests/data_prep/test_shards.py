@@ -21,6 +21,7 @@ from data_prep.shards.build import build_shards
 from data_prep.shards.reader import DamagedPack, Shards
 from data_prep.shards.sharing import share_prefixes
 from data_prep.shards.unpack import unpack
+from tests.datasets import outputs, save
 from tests.records import chat, screen, trajectory
 
 PICTURES = [Picture(name, Size(28 * n, 56), 28) for n, name in ((1, "a"), (1, "b"), (3, "c"))]
@@ -152,3 +153,12 @@ def test_damage_in_a_shard_is_noticed(pack):
     path.write_bytes(content)
     with pytest.raises(DamagedPack, match="shard-000000-00000"):
         shards.read(0)
+
+
+def test_unpacking_in_several_units_and_workers_changes_nothing(model, tmp_path, monkeypatch):
+    save(tmp_path, {"r.jsonl": [chat(f"Question {n}? " * 20, "Yes.", id=str(n)) for n in range(9)]})
+    build_shards([tmp_path / "r.jsonl"], shards := tmp_path / "shards", str(model), 512)
+    assert unpack(shards, tmp_path / "one") == 9 and len(Shards(shards)) > 2
+    monkeypatch.setattr("data_prep.shards.unpack.UNIT_TOKENS", 1024)
+    assert unpack(shards, tmp_path / "many", runner=Runner(2)) == 9
+    assert outputs(tmp_path / "one") == outputs(tmp_path / "many") != {}
