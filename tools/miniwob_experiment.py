@@ -8,48 +8,79 @@ in the same folder, each goes on where it was. An episode gets two steps, so a b
 """
 
 import argparse
+import random
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from data_prep.jobs.atomic import write_text
 from data_prep.jobs.pool import run_units
 from data_prep.records.actions import Action
+from data_prep.records.jsonl import read_lines, to_line
+from data_prep.records.paths import moved
+from data_prep.records.schema import Trajectory
 from megatron_gui.evaluation.live.browser import Task
 from megatron_gui.evaluation.live.miniwob import OPTIONS, TASKS
 from tools.commands import run
 from tools.miniwob_expert import best_blind_clicks
 from tools.record_miniwob import record
 
-DEMONSTRATIONS = dict(zip(TASKS, (4000, 800, 300, 1200, 2400), strict=True))
+# A task, the first seed and the number of episodes. The two tasks with buttons draw the same places from a seed.
+SEQUENCE = "click-button-sequence"
+OTHERS = [("click-dialog", 0, 800), ("click-tab", 0, 300), ("click-test-2", 0, 4000), ("focus-text-2", 0, 1200)]
+FOR_THE_LOOP = [(SEQUENCE, 100_000, 4000), (SEQUENCE, 110_000, 4000), *OTHERS]
+FOR_THE_ABLATION = [(SEQUENCE, 0, 2400), *OTHERS]
 FIRST_UNSEEN_SEED = int(OPTIONS["seed"])
 VARIANTS = {"full": [], **{f"without-{name}": [f"objectives.{name}=0"] for name in ("ground", "action", "traj")}}
 SHORT = ["--max-new-tokens", 48]
+# On a CPU without bf16 instructions, fp32 is the faster.
+SETTINGS = ["train.global_batch=1", "train.precision=bf16", "data.decoder=torchvision", "optim.lr=1e-3"]
 
 
-def prepare(folder: Path, preset: str) -> Path:
-    for name, count in DEMONSTRATIONS.items():
-        record(folder / "records", name, count)
+def demonstrations(folder: Path, parts: Sequence[tuple[str, int, int]]) -> list[Trajectory]:
+    """Their images' paths start from `folder`."""
+    files = run_units(partial(_record, folder), parts, None)
+    found = [moved(line.record(), path.parent, folder) for path in files for line in read_lines(path)]
+    return [episode for episode in found if isinstance(episode, Trajectory)]
+
+
+def _record(folder: Path, part: tuple[str, int, int]) -> Path:
+    name, first_seed, count = part
+    return record(folder / "records" / f"{name}-{first_seed}", name, count, first_seed)
+
+
+def init(folder: Path, preset: str) -> Path:
     if not (folder / preset).exists():
         run("init", folder / preset, "--preset", preset)
     return folder / preset
 
 
-def pack(records: Path, model: Path, *options: str) -> Path:
-    shards = model.with_name(f"{model.name}-{records.name}")
-    run("pack", records, "--out", shards, "--model", model, "--seq-len", 1024, *options)
+def pack(episodes: Iterable[Trajectory], shards: Path, model: Path, seq_len: int, *without: str) -> Path:
+    write_text(records := shards.with_suffix(".jsonl"), "".join(map(to_line, episodes)))
+    run("pack", records, "--out", shards, "--model", model, "--seq-len", seq_len, *(f"--rate={x}=0" for x in without))
     return shards
 
 
-def train(folder: Path, *overrides: str) -> Path:
-    run("train", "recipe=demo", "wandb.mode=disabled", "parallel.dp=1", f"run.dir={folder}", *overrides)
+def train(folder: Path, model: Path, shards: Path, *overrides: str) -> Path:
+    paths = f"run.dir={folder}", f"model.path={model}", f"data.path={shards}"
+    run("train", "recipe=demo", "wandb.mode=disabled", "parallel.dp=1", *paths, *overrides)
     return folder
 
 
 def loop(folder: Path, steps: int, episodes: int) -> None:
-    untrained = prepare(folder, "small")
-    paths = f"model.path={untrained}", f"data.path={pack(folder / 'records', untrained, '--rate', 'traj=0')}"
+    """Stage 1 asks for button ONE alone. Asked for both as often, the model learns where they are but not which."""
+    shown, untrained = demonstrations(folder, FOR_THE_LOOP), init(folder, "small")
+    random.Random(0).shuffle(shown)  # A step is one pack, which should hold several tasks.
+    firsts = (e.model_copy(update={"steps": e.steps[:1]}) for e in shown if e.steps[0].description == "button ONE")
+    shards = pack(firsts, folder / "button-one", untrained, 1536, "action", "traj")
+    steady = "optim.schedule=constant", "optim.warmup=0.02"
+    reader = train(folder / "stage1", untrained, shards, *SETTINGS, *steady, f"train.steps={steps}")
+    shards = pack(shown, folder / "all-tasks", untrained, 1536, "ground", "traj")
+    agent = train(folder / "stage2", reader, shards, *SETTINGS, f"train.steps={steps // 2}")
+
     live = ["--set", f"episodes={episodes}", "--set", "steps=2", "--dialect", "video2gui", *SHORT]
-    for model in (train(folder / "clicks", *paths, f"train.steps={steps}"), untrained):
+    for model in (agent, untrained):
         run("eval", "miniwob", "--model", model, "--out", folder / "live" / model.name, *live)
     for name in TASKS:
         print(f"best blind policy, {name}: {blind_success(name, episodes):.3f}", flush=True)
@@ -68,16 +99,16 @@ def blind_success(name: str, episodes: int) -> float:
 def ablation(folder: Path, steps: int, episodes: int) -> None:
     for name in TASKS:
         record(folder / "held-out", name, episodes, FIRST_UNSEEN_SEED)
-    untrained = prepare(folder, "tiny")
-    paths = f"model.path={untrained}", f"data.path={pack(folder / 'records', untrained)}"
+    untrained = init(folder, "tiny")
+    shards = pack(demonstrations(folder, FOR_THE_ABLATION), folder / "all-objectives", untrained, 1024)
     runs = [(variant, seed) for variant in VARIANTS for seed in range(3)]
-    run("compare", *run_units(partial(_variant, folder, paths, steps), runs, None))
+    run("compare", *run_units(partial(_variant, folder, untrained, shards, steps), runs, None))
 
 
-def _variant(folder: Path, paths: tuple[str, str], steps: int, which: tuple[str, int]) -> Path:
+def _variant(folder: Path, untrained: Path, shards: Path, steps: int, which: tuple[str, int]) -> Path:
     variant, seed = which
-    settings = [*paths, f"train.steps={steps}", f"train.seed={seed}", "objectives.traj=1", *VARIANTS[variant]]
-    model = train(folder / f"{variant}-seed{seed}", *settings)
+    settings = [f"train.steps={steps}", f"train.seed={seed}", "objectives.traj=1", *VARIANTS[variant]]
+    model = train(folder / f"{variant}-seed{seed}", untrained, shards, *settings)
     run("eval", "records", "--data", folder / "held-out", "--model", model, "--batch", 128, *SHORT)
     return model
 
@@ -86,7 +117,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("experiment", choices=["loop", "ablation"])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--steps", type=int, default=7500, help="of training")
+    parser.add_argument("--steps", type=int, default=9000, help="of training; the loop's second stage takes half")
     parser.add_argument("--episodes", type=int, default=50, help="unseen ones of each task")
     options = parser.parse_args()
     {"loop": loop, "ablation": ablation}[options.experiment](options.folder, options.steps, options.episodes)

@@ -31,11 +31,12 @@ def episodes(task: Task, name: str, first_seed: int, out: Path) -> Iterator[Traj
             yield Trajectory(id=f"{name}/{seed}", task=shown[0], platform="web", app=name, steps=steps, source=SOURCE)
 
 
-def record(out: Path, name: str, number: int, first_seed: int = 0) -> None:
+def record(out: Path, name: str, number: int, first_seed: int = 0) -> Path:
     if not (path := out / f"{name}.jsonl").exists():
         (out / "images").mkdir(parents=True, exist_ok=True)
         with closing(Task(name)) as task, replacing(path) as scratch:
             scratch.write_text("".join(map(to_line, islice(episodes(task, name, first_seed, out), number))))
+    return path
 
 
 if __name__ == "__main__":

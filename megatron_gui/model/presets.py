@@ -67,7 +67,7 @@ PRESETS = {
     # For several tasks at once, with prompts of several lengths.
     "small": Preset(
         decoder_config(3, 128, 256, (2, 2), 640, [2, 10, 20], theta=100.0),
-        tower_config(2, 64, 128, 2, full=[1]),
+        tower_config(2, 96, 192, 3, full=[1]),
         SMALL_PIXELS,
     ),
     # The 7B's proportions between tower, decoder and head.
