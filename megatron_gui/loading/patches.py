@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +9,10 @@ import torch
 from torch import Tensor
 
 from data_prep.samples.conversation import Picture
-from megatron_gui.model.attention import AttentionPlan, Tiles
+from megatron_gui.model.attention import AttentionPlan
 from megatron_gui.model.batch import TowerInput
 from megatron_gui.model.segments import LONG, Backend, Segments
 from megatron_gui.model.shape import TowerShape
-
-TILE_ROWS = 64  # The patches in a window of every published model.
 
 
 class Windows(NamedTuple):
@@ -51,14 +48,10 @@ def tower_input(
     in_windows = [length for layout in layouts for length in layout.lengths]
     in_images = [picture.tokens * shape.patches_per_token for picture in pictures]
     long_images = sum(length >= LONG for length in in_images)
-    tiles = Tiles(torch.tensor([0, *accumulate(in_windows)]), shape.window**2 * shape.patches_per_token)
-    fits = backend == "cuda" and tiles.rows <= TILE_ROWS
     return TowerInput(
         patches=torch.cat(patches).view(-1, 3 * shape.patch**2),
         positions=torch.from_numpy(np.concatenate([layout.positions for layout in layouts])),
-        windows=AttentionPlan(
-            Segments.of(backend, in_windows, in_windows, causal=False), tiles=tiles if fits else None
-        ),
+        windows=AttentionPlan(Segments.of(backend, in_windows, in_windows, causal=False)),
         images=AttentionPlan(Segments.of(backend, in_images, in_images, causal=False, regular=long_images)),
         padded_tokens=padded_tokens,
     )

@@ -22,18 +22,9 @@ class Context:
 
 
 @dataclass
-class Tiles:
-    """Unmasked segments so short that a GPU takes each at once."""
-
-    starts: Tensor
-    rows: int  # At most.
-
-
-@dataclass
 class AttentionPlan:
     own: Segments
     context: Context | None = None
-    tiles: Tiles | None = None  # The same segments as `own`, for a faster kernel.
 
 
 def _fold(x: Tensor, kv_heads: int) -> Tensor:

@@ -4,7 +4,6 @@ import torch
 from megatron.core.transformer import TransformerConfig
 from torch import nn
 
-from megatron_gui.model import gradients
 from megatron_gui.model.kernels import Kernels
 from megatron_gui.model.layout import Layout
 from megatron_gui.model.lora import attach_adapters
@@ -35,7 +34,7 @@ def megatron_config(shape: ModelShape, layout: Layout, kernels: Kernels) -> Tran
         fp8="hybrid" if kernels.fp8 else None,
         fp8_recipe="tensorwise",  # It keeps no history of scales, so checkpoints hold nothing for it.
         transformer_impl="transformer_engine" if kernels.transformer_engine else "local",
-        gradient_accumulation_fusion=True,
+        gradient_accumulation_fusion=kernels.fused_accumulation,
         tensor_model_parallel_size=layout.tp,
         sequence_parallel=layout.tp > 1,
         pipeline_model_parallel_size=layout.pp,
@@ -59,7 +58,6 @@ def build_model(
     tuning: Tuning,
     weights: Store,
 ) -> tuple[Vlm, Placements]:
-    gradients.supply_megatron()
     with device:
         model = Vlm(shape, layout, stage, megatron_config(shape, layout, kernels))
         own_sites = list(sites(model))

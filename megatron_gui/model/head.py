@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch import distributed as dist
 
-from megatron_gui.model import gradients
 from megatron_gui.model.fused import fused
 from megatron_gui.model.shape import HEAD_CHUNK
 
@@ -44,20 +43,22 @@ class CrossEntropy(torch.autograd.Function):
             everyone = own.new_empty(group.size(), *own.shape)
             dist.all_gather_into_tensor(everyone.flatten(0, 1), own, group)
             lse, chosen = everyone[:, 0].logsumexp(0), everyone[:, 1].sum(0)
-        ctx.weight = weight
-        ctx.save_for_backward(hidden, targets, lse)
+        ctx.save_for_backward(hidden, weight, targets, lse)
         return (lse - chosen).squeeze(1)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
-        (hidden, targets, lse), weight, trained = ctx.saved_tensors, ctx.weight, ctx.needs_input_grad[1]
-        grad_hidden = torch.empty_like(hidden)
+        hidden, weight, targets, lse = ctx.saved_tensors
+        grad_hidden, grad_weight = torch.empty_like(hidden), None
         for rows in _chunks(len(hidden)):
             grad_logits = _logit_grads(hidden[rows] @ weight.T, targets[rows], lse[rows], grad[rows, None])
             grad_hidden[rows] = grad_logits @ weight
-            if trained:
-                gradients.add_product(gradients.buffer(weight), grad_logits.T, hidden[rows])
-        return grad_hidden, gradients.already_added(weight) if trained else None, None, None
+            if ctx.needs_input_grad[1]:
+                part = grad_logits.T @ hidden[rows]
+                grad_weight = part if grad_weight is None else grad_weight.float().add_(part)
+        if ctx.needs_input_grad[1] and grad_weight is None:
+            grad_weight = torch.zeros_like(weight)
+        return grad_hidden, grad_weight, None, None
 
 
 class Head(nn.Module):

@@ -1,6 +1,7 @@
 """The choice of precision and kernels."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import torch
 
@@ -16,6 +17,12 @@ class Kernels:
     compiled: bool = False
     transformer_engine: bool = False
     fp8: bool = False
+
+    @property
+    def fused_accumulation(self) -> bool:
+        """Weight gradients go straight into the fp32 buffer, through Transformer Engine or Apex."""
+        apex = self.attention == "cuda" and find_spec("fused_weight_gradient_mlp_cuda") is not None
+        return self.transformer_engine or apex
 
     def token_multiple(self, tp: int) -> int:
         return tp * (16 if self.fp8 else 1)

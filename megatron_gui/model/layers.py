@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from megatron_gui.model.attention import Attend, AttentionPlan
-from megatron_gui.model.fused import RmsNorm, Rotary, SwiGlu, is_compiling
+from megatron_gui.model.fused import RmsNorm, Rotary, SwiGlu
 
 
 @dataclass
@@ -50,14 +50,8 @@ class SelfAttention(nn.Module):
     def forward(self, x: Tensor, *, packed_seq_params: Geometry, **_unused: Any) -> tuple[Tensor, None]:
         geometry = packed_seq_params  # The one argument that Megatron hands on untouched, also when it recomputes.
         qkv, _ = self.qkv(x)
-        return self.proj(self._attend(qkv.view(len(qkv), -1, self.head_size), geometry).view(*qkv.shape[:-1], -1))
-
-    def _attend(self, qkv: Tensor, geometry: Geometry) -> Tensor:
-        if (tiles := geometry.plan.tiles) and is_compiling():
-            from megatron_gui.model.window_attention import WindowAttend  # Only torch's GPU builds bring Triton.
-
-            return WindowAttend.apply(qkv, geometry.cos, geometry.sin, tiles.starts, tiles.rows)
-        return Attend.apply(*Rotary.apply(qkv, geometry.cos, geometry.sin, self.kv_heads), geometry.plan)
+        q, k, v = Rotary.apply(qkv.view(len(qkv), -1, self.head_size), geometry.cos, geometry.sin, self.kv_heads)
+        return self.proj(Attend.apply(q, k, v, geometry.plan).view(*qkv.shape[:-1], -1))
 
 
 class GatedMlp(nn.Module):

@@ -9,7 +9,6 @@ from torch.nn import functional
 
 from megatron_gui.model.batch import MicroBatch
 from megatron_gui.model.decoder import build_decoder, decoder_geometry
-from megatron_gui.model.embedding import Embedding
 from megatron_gui.model.head import Head
 from megatron_gui.model.layout import Layout
 from megatron_gui.model.shape import ModelShape
@@ -32,7 +31,9 @@ class Vlm(MegatronModule):
         # Registered in the order of their use, which is the order in which Megatron gathers their weights.
         if self.pre_process:
             self.tower = Tower(shape, layout.recomputed_blocks)
-            self.embedding = Embedding(nn.Parameter(torch.empty(vocab // layout.tp, width)), self.tp)
+            self.embedding = tensor_parallel.VocabParallelEmbedding(
+                vocab, width, init_method=config.init_method, config=config
+            )
         self.decoder = build_decoder(config, layout.stages[stage], self.pre_process, self.post_process)
         if self.post_process:
             shares = shape.tied and self.pre_process

@@ -57,7 +57,8 @@ class MemoryModel:
             working = max(working, block + patches * size * 3 * tower.padded_ffn - decoder_kept)
         if last:
             vocab, rows = decoder.vocab / layout.tp, self.heaviest.supervised_tokens
-            working = max(working, vocab * (decoder.width * size + min(rows, HEAD_CHUNK) * (size + 8)))
+            weight_grad = vocab * decoder.width * (size + 4 * (rows > HEAD_CHUNK))
+            working = max(working, weight_grad + min(rows, HEAD_CHUNK) * vocab * (size + 8))
 
         moments_and_master = 8 if size == 4 else 12
         state = (held * size, trained * 4, trained * moments_and_master / layout.dp)

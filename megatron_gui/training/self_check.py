@@ -19,7 +19,6 @@ from data_prep.samples.tokens import IMAGE, Sample, Span
 from data_prep.shards.pack import Group, Pack
 from megatron_gui.loading.collate import Collator
 from megatron_gui.loading.decoding import ImageDecoder, TorchvisionDecoder
-from megatron_gui.model import gradients
 from megatron_gui.model.batch import to_device
 from megatron_gui.model.build import build_model
 from megatron_gui.model.fused import compiling
@@ -77,14 +76,18 @@ def _loss_and_gradients(
     shape: ModelShape, tp: int, rank: Rank, kernels: Kernels, store: Store, pack: Pack
 ) -> dict[str, Tensor]:
     model, placements = build_model(shape, Layout(tp, 1, (1,)), 0, rank.device, kernels, Tuning(), store)
-    gradients.attach_buffers(placements)
+    for parameter in placements:  # As Megatron's DDP sets them up: fused accumulation writes there, and says so.
+        vars(parameter).update(
+            main_grad=torch.zeros_like(parameter, dtype=torch.float32), grad_added_to_main_grad=False
+        )
     collate = Collator(shape, kernels.attention, TorchvisionDecoder(1), rank.tp, tp, kernels.token_multiple(tp))
     with compiling(kernels.compiled):
         losses = model(to_device(collate(pack), rank.device))
         losses.mean().backward()
     results = {"the loss": losses.detach()}
     for name, parameter in model.named_parameters():
-        gradient = gradients.gradient(parameter)
+        flags = vars(parameter)
+        gradient = flags["main_grad"] if flags["grad_added_to_main_grad"] else flags["main_grad"].add_(parameter.grad)
         if not placements[parameter].split:
             dist.all_reduce(gradient, group=model.tp)
         results[f"the gradient of {name}"] = gradient

@@ -6,7 +6,6 @@ import torch
 from megatron_gui.loading.collate import Collator
 from megatron_gui.loading.decoding import TorchvisionDecoder
 from megatron_gui.model.build import build_model
-from megatron_gui.model.gradients import attach_buffers
 from megatron_gui.model.kernels import Kernels
 from megatron_gui.model.layout import Layout
 from megatron_gui.model.tuning import Tuning
@@ -25,7 +24,6 @@ def built(model):
         with process_groups(layout, Seat(), "cpu") as rank:
             kernels = Kernels(torch.float32, backend)
             network, _ = build_model(weights.shape, layout, 0, rank.device, kernels, Tuning(), weights.store)
-            attach_buffers(network.parameters())
             yield network, Collator(weights.shape, backend, TorchvisionDecoder(1))
 
     return build

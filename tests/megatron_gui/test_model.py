@@ -19,7 +19,7 @@ from data_prep.shards.reader import Shards
 from megatron_gui.loading.arrange import GroupRows, arrange
 from megatron_gui.loading.collate import Collator
 from megatron_gui.loading.patches import windows
-from megatron_gui.model import gradients, head, segments
+from megatron_gui.model import head, segments
 from megatron_gui.model.attention import Attend
 from megatron_gui.model.layout import check_sizes
 from megatron_gui.model.shape import ModelShape
@@ -165,9 +165,7 @@ def test_samples_cannot_see_each_other(built, backend):
         features = []
         network.tower.register_forward_hook(lambda _module, _inputs, output: features.append(output))
         losses = network(collate(with_neighbours(20, picture("a", 2, 2))))
-        features[0].retain_grad()
-        losses[:2].sum().backward()
-        embedding, images = gradients.gradient(network.embedding.weight), features[0].grad
+        embedding, images = torch.autograd.grad(losses[:2].sum(), [network.embedding.weight, features[0]])
     assert torch.equal(losses[:2], changed[:2]) and (losses[2:] != changed[2:]).all()
     assert embedding.any(1).nonzero().flatten().tolist() == [1, 2, 9]
     assert images.any(1).tolist() == [True] * 6 + [False] * 4
@@ -201,11 +199,9 @@ def test_the_chunked_head_is_right_and_never_holds_all_logits(built, monkeypatch
         torch.randint(2000, (1000,)),
         torch.rand(1000),
     )
-    gradients.attach_buffers(inputs)
     with built() as (network, _), peak_memory() as peak:
         losses = head.CrossEntropy.apply(*inputs, targets, network.tp)
-        losses.backward(scale)
-    ours = (losses, *map(gradients.gradient, inputs))
+        ours = (losses, *torch.autograd.grad(losses, inputs, scale))
     expected = functional.cross_entropy(exact[0] @ exact[1].T, targets, reduction="none")
     theirs = (expected, *torch.autograd.grad(expected, exact, scale))
     assert max(map(reference.relative_error, ours, theirs)) < tolerance
