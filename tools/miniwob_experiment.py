@@ -28,6 +28,7 @@ from tools.record_miniwob import record
 
 # A task, the first seed and the number of episodes. The two tasks with buttons draw the same places from a seed.
 SEQUENCE = "click-button-sequence"
+BUTTON_TASKS = (SEQUENCE, "click-test-2")
 OTHERS = [("click-dialog", 0, 800), ("click-tab", 0, 300), ("click-test-2", 0, 4000), ("focus-text-2", 0, 1200)]
 FOR_THE_LOOP = [(SEQUENCE, 100_000, 4000), (SEQUENCE, 110_000, 4000), *OTHERS]
 FOR_THE_ABLATION = [(SEQUENCE, 0, 2400), *OTHERS]
@@ -62,7 +63,7 @@ def pack(episodes: Iterable[Trajectory], shards: Path, model: Path, seq_len: int
     return shards
 
 
-def train(folder: Path, model: Path, shards: Path, *overrides: str) -> Path:
+def train(folder: Path, model: Path, shards: Path | str, *overrides: str) -> Path:
     paths = f"run.dir={folder}", f"model.path={model}", f"data.path={shards}"
     run("train", "recipe=demo", "wandb.mode=disabled", "parallel.dp=1", *paths, *overrides)
     return folder
@@ -72,12 +73,18 @@ def loop(folder: Path, steps: int, episodes: int) -> None:
     """Stage 1 asks for button ONE alone. Asked for both as often, the model learns where they are but not which."""
     shown, untrained = demonstrations(folder, FOR_THE_LOOP), init(folder, "small")
     random.Random(0).shuffle(shown)  # A step is one pack, which should hold several tasks.
-    firsts = (e.model_copy(update={"steps": e.steps[:1]}) for e in shown if e.steps[0].description == "button ONE")
+    buttons = [episode for episode in shown if episode.app in BUTTON_TASKS]
+    others = [episode for episode in shown if episode.app not in BUTTON_TASKS]
+
+    firsts = (episode.model_copy(update={"steps": episode.steps[:1]}) for episode in buttons)
     shards = pack(firsts, folder / "button-one", untrained, 1536, "action", "traj")
     steady = "optim.schedule=constant", "optim.warmup=0.02"
     reader = train(folder / "stage1", untrained, shards, *SETTINGS, *steady, f"train.steps={steps}")
-    shards = pack(shown, folder / "all-tasks", untrained, 1536, "ground", "traj")
-    agent = train(folder / "stage2", reader, shards, *SETTINGS, f"train.steps={steps // 2}")
+
+    first = pack(buttons, folder / "buttons", untrained, 1536, "ground", "traj")
+    second = pack(others, folder / "others", untrained, 1536, "ground", "traj")
+    mixture = f"['{first}','{second}']"
+    agent = train(folder / "stage2", reader, mixture, *SETTINGS, "data.weights=[2,1]", f"train.steps={steps // 2}")
 
     live = ["--set", f"episodes={episodes}", "--set", "steps=2", "--dialect", "video2gui", *SHORT]
     for model in (agent, untrained):
