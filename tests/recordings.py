@@ -11,6 +11,7 @@ import json
 import random
 from dataclasses import dataclass, field
 from fractions import Fraction
+from itertools import cycle
 from pathlib import Path
 
 import av
@@ -67,8 +68,8 @@ class Recording:
 
 
 class _Performer:
-    def __init__(self, made, container, seed, pauses, echo):
-        self.echo = echo
+    def __init__(self, made, container, seed, pauses, echoes):
+        self.echoes = cycle(echoes)
         self.made, self.container, self.random, self.pauses = made, container, random.Random(seed), pauses
         self.stream = container.add_stream("libx264", FPS, {"crf": "23", "preset": "ultrafast", "threads": "1"})
         self.stream.codec_context.width, self.stream.codec_context.height = made.size
@@ -159,11 +160,12 @@ class _Performer:
     def type(self, task):
         text = " ".join(self.random.sample(WORDS, 2))
         action = TrueAction(self.now, "type", task, f"Type {text}", text=text)
+        echo = next(self.echoes)
         for letter in text:
             for kind, delay in (("press", 0.0), ("release", 0.05)):
                 self.log(kind, delay, name="space" if letter == " " else letter)
             self.show()
-            self.typed += letter if self.echo is None else self.echo
+            self.typed += letter if echo is None else echo
             self.paint()
         self.finish(action)
 
@@ -195,15 +197,15 @@ class _Performer:
                 )
 
 
-def make_recording(path, seconds=30, seed=0, size=(640, 360), pauses=True, echo=None):
+def make_recording(path, seconds=30, seed=0, size=(640, 360), pauses=True, echoes=(None,)):
     """Write the video, which lasts at least `seconds` and ends with the action then under way.
 
-    With `echo`, the field shows that for every key.
+    Each typing in turn shows one of `echoes` for every key, or with None the key itself.
     """
     made = Recording(Path(path), Size(*size))
     made.path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
-        performer = _Performer(made, container, seed, pauses, echo)
+        performer = _Performer(made, container, seed, pauses, echoes)
         performer.log("move")
         performer.show(FPS)
         while performer.now <= seconds - 3:

@@ -26,9 +26,9 @@ from tools.commands import run
 from tools.miniwob_expert import best_blind_clicks
 from tools.record_miniwob import record
 
-# A task, the first seed and the number of episodes. The two tasks with buttons draw the same places from a seed.
 SEQUENCE = "click-button-sequence"
-BUTTON_TASKS = (SEQUENCE, "click-test-2")
+BUTTON_TASKS = (SEQUENCE, "click-test-2")  # They draw the same places from a seed.
+# A task, the first seed and the number of episodes.
 OTHERS = [("click-dialog", 0, 800), ("click-tab", 0, 300), ("click-test-2", 0, 4000), ("focus-text-2", 0, 1200)]
 FOR_THE_LOOP = [(SEQUENCE, 100_000, 4000), (SEQUENCE, 110_000, 4000), *OTHERS]
 FOR_THE_ABLATION = [(SEQUENCE, 0, 2400), *OTHERS]

@@ -62,11 +62,17 @@ class Recording:
         return filmed
 
     def _withhold_secrets(self, gestures: list[Gesture]) -> None:
-        from data_prep.video.masking import is_masked
+        """A blank echo means a secret only if other typing shows. Otherwise the video may just miss the field."""
+        from data_prep.video.masking import shown_as
 
         ends = [*(gesture.start for gesture in gestures), self.video.duration][1:]
-        for gesture, end in zip(gestures, ends, strict=True):
-            if is_masked(self.video, gesture.parameters.get("text", ""), gesture.start, gesture.stop, end):
+        echoes = [
+            shown_as(self.video, gesture.parameters.get("text", ""), gesture.start, gesture.stop, end)
+            for gesture, end in zip(gestures, ends, strict=True)
+        ]
+        secret = ("marks", "nothing") if "text" in echoes else ("marks",)
+        for gesture, echo in zip(gestures, echoes, strict=True):
+            if echo in secret:
                 gesture.parameters["text"], gesture.partial = WITHHELD, True
 
     @cached_property

@@ -41,10 +41,9 @@ def rescaled(text: str, picture: Picture, original: Size) -> str:
 def refuse_if_scaled(picture: Picture, original: Size) -> None:
     """Beyond rounding to whole tokens, the resize hides the size that pixels would be counted in."""
     if any(abs(old - new) > picture.unit / 2 for old, new in zip(original, picture.size, strict=True)):
+        old, new = ("x".join(map(str, size)) for size in (original, picture.size))
         raise InputError(
-            "its text holds coordinates, and its image is resized from {}x{} to {}x{}. ".format(
-                *original, *picture.size
-            )
-            + "Import it with --set coordinates=pixels if they are pixels of the image's file, or with "
-            "coordinates=keep to learn them as written"
+            f"its text holds coordinates, and its image is resized from {old} to {new}. Import it with "
+            "--set coordinates=pixels if they are pixels of the image's file, or with coordinates=keep to learn "
+            "them as written"
         )

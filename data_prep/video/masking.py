@@ -1,25 +1,31 @@
 """Tell whether the screen kept typing secret, behind a password field's dots or by showing nothing."""
 
+from typing import Literal
+
 import cv2
 import numpy as np
 
 from data_prep.video.reader import Video
 
+Echo = Literal["text", "marks", "nothing"]
+
 SHORTEST = 4  # Fewer characters may be shortcuts, and are too few to judge.
 CHANGE = 40  # Grey levels.
 ALIKE = 0.7  # The correlation of a row of marks with itself, one mark on.
-ECHO = 0.25  # Seconds for a key to show.
+DELAY = 0.25  # Seconds for a key to show.
 
 
-def is_masked(video: Video, text: str, start: float, stop: float, before_next: float) -> bool:
+def shown_as(video: Video, text: str, start: float, stop: float, before_next: float) -> Echo | None:
+    """None where it cannot be told."""
     if len(text) < SHORTEST or len(set(text)) == 1:
-        return False
+        return None
     # The second look is from after the first key, which clears a field's placeholder.
-    times = [start, min(start + ECHO, stop), min(stop + ECHO, before_next)]
+    times = [start, min(start + DELAY, stop), min(stop + DELAY, before_next)]
     before, begun, after = (np.asarray(frame.convert("L")) for frame in video.frames_at(times))
     lines = _changed_lines(before, after)
-    shows_nothing = all(line.shape[1] < len(line) for line in lines)  # A caret at most.
-    return shows_nothing or any(_repeats(line, len(text)) for line in [*lines, *_changed_lines(begun, after)])
+    if all(line.shape[1] < len(line) for line in lines):  # A caret at most.
+        return "nothing"
+    return "marks" if any(_repeats(line, len(text)) for line in [*lines, *_changed_lines(begun, after)]) else "text"
 
 
 def _changed_lines(before: np.ndarray, after: np.ndarray) -> list[np.ndarray]:

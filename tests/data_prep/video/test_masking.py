@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
-from data_prep.video.masking import is_masked
+from data_prep.video.masking import shown_as
 
 FIELD = """
 const [type, placeholder, style, value] = arguments;
@@ -34,6 +34,7 @@ def test_chromiums_password_fields_are_told_from_its_text_fields():
             text = "".join(draw.choices(draw.choice(["0123456789", "abcdeghilmnorstuwAB1!"]), k=draw.randint(5, 16)))
             placeholder = draw.choice(["", "Password"])
             frames = [screen(type, placeholder, style, text[:typed]) for typed in (0, 2, None)]
-            masked[type] += is_masked(SimpleNamespace(frames_at=lambda _, frames=frames: frames), text, 0, 1, 2)
+            video = SimpleNamespace(frames_at=lambda _, frames=frames: frames)
+            masked[type] += shown_as(video, text, 0, 1, 2) != "text"
     print(masked)
     assert masked["password"] == 40 and masked["text"] <= 4

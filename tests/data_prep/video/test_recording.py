@@ -36,16 +36,18 @@ def test_steps_are_the_logged_actions_on_the_screen_before_the_cursor_set_out(re
         assert np.abs(np.array(Image.open(truth.parent / step.image), int) - frame).mean() < 1.5
 
 
-@pytest.mark.parametrize("echo", ["*", "·", ""])
-def test_typing_that_the_screen_hid_is_withheld(tmp_path, echo):
-    made = make_recording(tmp_path / "in" / "video.mp4", 30, seed=3, size=(1280, 720), pauses=False, echo=echo)
+@pytest.mark.parametrize(
+    ("echoes", "withheld"), [(["*", "·"], [True, True]), ([None, ""], [False, True]), ([""], [False, False])]
+)
+def test_typing_that_the_screen_hid_is_withheld(tmp_path, echoes, withheld):
+    made = make_recording(tmp_path / "in" / "video.mp4", 30, seed=3, size=(1280, 720), pauses=False, echoes=echoes)
     made.write_log()
     (made.path.parent / "README.md").write_text("Sign in")
     [line] = read_lines(import_dataset("recording", made.path.parent, tmp_path / "out").path)
-    secrets = [action.text for action in made.actions if action.text]
+    texts = [action.text for action in made.actions if action.text][:2]
     typed = [(step.action.text, step.context_only) for step in line.record().steps if step.action.type == "type"]
-    assert secrets and typed == [("********", True)] * len(secrets)
-    assert not any(secret.encode() in line.content for secret in secrets)
+    assert typed[:2] == [("********", True) if hid else (text, None) for text, hid in zip(texts, withheld, strict=True)]
+    assert [text.encode() not in line.content for text in texts] == withheld
 
 
 def change(path, **fields):
