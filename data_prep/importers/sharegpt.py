@@ -5,7 +5,7 @@ from typing import Any
 from data_prep.errors import InputError
 from data_prep.importers.base import Importer, Item
 from data_prep.importers.context import Context
-from data_prep.records.schema import Chat, Message, Role
+from data_prep.records.schema import Chat, Message, Role, TextPart
 from data_prep.samples.coordinates import may_hold_pixels
 
 ROLES: dict[str, Role] = {
@@ -28,7 +28,8 @@ def convert(item: Item, context: Context) -> Chat:
         messages.insert(0, Message(role="system", content=row["system"]))
     names = row.get("images") or row.get("image") or []
     unit = context.choice("coordinates", "unknown", "pixels", "keep")
-    placed = names and unit != "keep" and any(may_hold_pixels(str(message.content)) for message in messages)
+    texts = (part.text for message in messages for part in message.parts() if isinstance(part, TextPart))
+    placed = names and unit != "keep" and any(map(may_hold_pixels, texts))
     return Chat(
         id=str(row.get("id", item.id)),
         images=[context.find(name, item.path) for name in ([names] if isinstance(names, str) else names)],

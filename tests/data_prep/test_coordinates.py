@@ -52,6 +52,11 @@ def test_pixels_follow_the_resize(packed, form):
     assert packed(("large.png", form.format(800, 100.4)), coordinates="pixels") == [form.format(200, 25)]
 
 
+def test_content_as_a_list_of_parts(packed):
+    reply = [{"type": "text", "text": "Click\nx=800\ny=100"}]
+    assert packed(("large.png", reply), coordinates="pixels") == ["Click\nx=200\ny=25"]
+
+
 def test_each_reply_is_about_the_last_image_shown(packed):
     found = packed(("large.png", "(220, 116)"), ("small.png", "(220, 116)"), coordinates="pixels")
     assert found == ["(55, 29)", "(224, 112)"]
