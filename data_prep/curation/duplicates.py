@@ -19,7 +19,6 @@ class Kept:
         table.executescript("""
             PRAGMA journal_mode = OFF;
             PRAGMA synchronous = OFF;
-            PRAGMA cache_size = -32768;
             CREATE TABLE kept (labels, pixels, thumbnails, start, place);
             CREATE INDEX by_labels ON kept (labels);
             CREATE INDEX by_pixels ON kept (pixels);
