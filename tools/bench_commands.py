@@ -1,6 +1,6 @@
 """Time and peak memory of every command, from its start to its exit, on inputs of several sizes.
 
-    python -m tools.bench_commands --recording FOLDER [--groups data models scores mining] [--scales 0.01 1 10]
+    python -m tools.bench_commands --recording FOLDER [--groups data models scores mining] [--scales 0.01 10]
 
 Scale 1 is the usual size: 20,000 records, 100 steps, 10,000 predictions, 100 videos to label. FOLDER is a recording by
 tools/record.py, played as many times as the scale. Models that mining asks are a loopback server that answers at once.

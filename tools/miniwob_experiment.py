@@ -29,9 +29,9 @@ from tools.record_miniwob import record
 SEQUENCE = "click-button-sequence"
 BUTTON_TASKS = (SEQUENCE, "click-test-2")  # They draw the same places from a seed.
 # A task, the first seed and the number of episodes.
-OTHERS = [("click-dialog", 0, 800), ("click-tab", 0, 300), ("click-test-2", 0, 4000), ("focus-text-2", 0, 1200)]
-FOR_THE_LOOP = [(SEQUENCE, 100_000, 4000), (SEQUENCE, 110_000, 4000), *OTHERS]
-FOR_THE_ABLATION = [(SEQUENCE, 0, 2400), *OTHERS]
+FOR_BOTH = [("click-dialog", 0, 800), ("click-tab", 0, 300), ("click-test-2", 0, 4000), ("focus-text-2", 0, 1200)]
+FOR_THE_LOOP = [(SEQUENCE, 100_000, 4000), (SEQUENCE, 110_000, 4000), *FOR_BOTH]
+FOR_THE_ABLATION = [(SEQUENCE, 0, 2400), *FOR_BOTH]
 FIRST_UNSEEN_SEED = int(OPTIONS["seed"])
 VARIANTS = {"full": [], **{f"without-{name}": [f"objectives.{name}=0"] for name in ("ground", "action", "traj")}}
 SHORT = ["--max-new-tokens", 48]

@@ -17,7 +17,7 @@ from data_prep.records.archives import stored_in
 from data_prep.records.jsonl import to_line
 from data_prep.records.paths import moved
 from data_prep.records.schema import Record, Trajectory
-from data_prep.records.units import Unit
+from data_prep.records.units import Entry, Unit
 
 WORK = "curation"
 GROUP_KEYS = ("video", "episode", "url")
@@ -56,7 +56,7 @@ class Looker(NamedTuple):
         for line in unit.lines():
             try:
                 record = line.record()
-                images = [line.path.parent / image for image in record.images]
+                images = Entry(line, record).images
                 for image in images:
                     watched.add(stored_in(image))
                 own, text = list(map(cached, images)), to_line(moved(record, line.path.parent, self.out))

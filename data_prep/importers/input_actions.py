@@ -34,6 +34,11 @@ class Gesture:
     def action(self) -> Action:
         return Action(type=self.type, **self.parameters)
 
+    @property
+    def on_screen(self) -> bool:
+        """Otherwise it is on another monitor."""
+        return all(0 <= value <= 1 for name in ("point", "end") for value in self.parameters.get(name, ()))
+
 
 def reduce_events(log: InputLog) -> list[Gesture]:
     reducer = _Reducer(log)

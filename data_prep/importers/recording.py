@@ -133,7 +133,7 @@ def convert(item: Item, context: Context) -> Trajectory:
     previous = max((gesture.stop for gesture in recording.gestures if gesture.start < task.start), default=0.0)
     times, steps = [], []
     for gesture in gestures:
-        if any(not 0 <= value <= 1 for name in ("point", "end") for value in gesture.parameters.get(name, ())):
+        if not gesture.on_screen:
             raise InputError(f"the {gesture.type} at {gesture.start:.1f} s is outside the recorded screen")
         times.append(recording.scan.screenshot_time(gesture.start, gesture.action.point, after=previous))
         verb = gesture.target and VERBS.get(gesture.type)

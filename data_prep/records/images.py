@@ -84,7 +84,7 @@ def opened(source: bytes | Path, name: object) -> Iterator[Image.Image]:
 
 def upright_rgb(image: Image.Image) -> Image.Image:
     """Apply the EXIF orientation, keep the top 8 of 16 bits, and put transparent parts on white."""
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:  # Otherwise it would only copy.
+    if _is_turned(image):  # Otherwise it would only copy.
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):
         image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
@@ -105,8 +105,12 @@ def to_png(image: Image.Image) -> bytes:
     return encoded.getvalue()
 
 
+def _is_turned(image: Image.Image) -> bool:
+    return image.getexif().get(ExifTags.Base.Orientation, 1) != 1
+
+
 def _is_plain(image: Image.Image, content: bytes) -> bool:
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1 or getattr(image, "is_animated", False):
+    if _is_turned(image) or getattr(image, "is_animated", False):
         return False
     if image.format == "JPEG":
         return image.mode == "RGB"

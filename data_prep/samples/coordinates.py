@@ -27,7 +27,17 @@ def may_hold_pixels(text: str) -> bool:
     return len({axis for *_, axis in places}) == 2 and any(float(text[start:stop]) > 1 for start, stop, _ in places)
 
 
-def rescaled(text: str, picture: Picture, original: Size) -> str:
+def follow_resize(text: str, unit: str | None, shown: Picture | None) -> str:
+    """`unit` is the record's `coordinates`, and `shown` the image that the text is about."""
+    if not (unit and shown and shown.original and may_hold_pixels(text)):
+        return text
+    if unit == "pixels":
+        return _rescaled(text, shown, shown.original)
+    _refuse_if_scaled(shown, shown.original)
+    return text
+
+
+def _rescaled(text: str, picture: Picture, original: Size) -> str:
     """From pixels of the image's file to pixels of the image as the model sees it."""
     pieces, done = [], 0
     for start, stop, axis in sorted(_places(text)):
@@ -38,7 +48,7 @@ def rescaled(text: str, picture: Picture, original: Size) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def refuse_if_scaled(picture: Picture, original: Size) -> None:
+def _refuse_if_scaled(picture: Picture, original: Size) -> None:
     """Beyond rounding to whole tokens, the resize hides the size that pixels would be counted in."""
     if any(abs(old - new) > picture.unit / 2 for old, new in zip(original, picture.size, strict=True)):
         old, new = ("x".join(map(str, size)) for size in (original, picture.size))

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from data_prep.errors import InputError
 from data_prep.records.geometry import Point
 from data_prep.records.schema import Chat, Objective, Record, Screen, TextPart, Trajectory
-from data_prep.samples import coordinates
 from data_prep.samples.conversation import Conversation, Picture, Turn
+from data_prep.samples.coordinates import follow_resize
 from data_prep.samples.dialects import Dialect, History
 from data_prep.samples.tokens import ChatTokenizer, Sample
 
@@ -122,22 +122,13 @@ class SampleMaker:
             parts: list[str | Picture] = []
             for part in message.parts():
                 if isinstance(part, TextPart):
-                    parts.append(_following_the_resize(part.text, record, shown))
+                    parts.append(follow_resize(part.text, record.coordinates, shown))
                 else:
                     parts.append(shown := next(remaining))
             turns.append(Turn(message.role, tuple(parts)))
         if turns[0].role != "system" and self.tokenizer.default_system is not None:
             turns.insert(0, Turn("system", (self.tokenizer.default_system,)))
         return Conversation(record.id, record.objective, turns)
-
-
-def _following_the_resize(text: str, record: Chat, shown: Picture | None) -> str:
-    if not (record.coordinates and shown and shown.original and coordinates.may_hold_pixels(text)):
-        return text
-    if record.coordinates == "pixels":
-        return coordinates.rescaled(text, shown, shown.original)
-    coordinates.refuse_if_scaled(shown, shown.original)
-    return text
 
 
 def _ground(dialect: Dialect, id: str, picture: Picture, description: str, point: Point) -> Conversation:

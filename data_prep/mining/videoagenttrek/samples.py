@@ -105,14 +105,9 @@ def _examples(recording: Recording) -> Iterator[Example]:
     events = list(map(to_event, gestures))
     for number, clip in enumerate(video2action.clips(0, video.duration)):
         yield Example("detect", number, partial(video2action.detection_question, video, clip), events_in(events, *clip))
-    for number, gesture in enumerate(filter(_is_learned, gestures)):
+    for number, gesture in enumerate(gesture for gesture in gestures if gesture.on_screen and not gesture.partial):
         question = partial(video2action.parameter_question, video, to_event(gesture))
         yield Example("parameters", number, question, to_operation(gesture))
-
-
-def _is_learned(gesture: Gesture) -> bool:
-    places = (value for name in ("point", "end") for value in gesture.parameters.get(name, ()))
-    return not gesture.partial and all(0 <= value <= 1 for value in places)  # Else it is on another monitor.
 
 
 class Sampler:
